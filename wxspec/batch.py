@@ -1,9 +1,11 @@
 """What passes from the data to a model."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
 
@@ -51,6 +53,24 @@ class Batch:
 
     def to(self, device: torch.device | str) -> "Batch":
         return self.map(lambda tensor: tensor.to(device))
+
+
+@dataclass(frozen=True)
+class Share:
+    """The points of a sample that one rank holds, ascending."""
+
+    points: NDArray[np.int64]
+    external: Mapping[str, NDArray[np.int64]]
+
+    def of(self, batch: Batch) -> Batch:
+        state, forcing, static = map(self.at, (batch.state, batch.forcing, batch.static))
+        target = None if batch.target is None else self.at(batch.target)
+        external = {name: self.at(values, name) for name, values in batch.external.items()}
+        return replace(batch, state=state, forcing=forcing, static=static, target=target, external=external)
+
+    def at(self, values: Tensor, external: str | None = None) -> Tensor:
+        points = self.external[external] if external else self.points
+        return values.index_select(-2, torch.from_numpy(points).to(values.device))
 
 
 def repeated(values: Tensor, rows: int) -> Tensor:

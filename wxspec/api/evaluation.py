@@ -1,9 +1,8 @@
 """`wxspec.evaluate`: scores runs again, or a forecast file that any system wrote."""
 
-import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from numbers import Real
 from pathlib import Path
@@ -19,8 +18,8 @@ from wxspec.errors import DataError, UserError, suggest
 from wxspec.experiment.cautions import plugin_changes, plugins_of, with_cautions
 from wxspec.experiment.folder import RunFolder
 from wxspec.experiment.request import Data, PathLike, as_paths, path_list
-from wxspec.experiment.results import write_report, write_scores
-from wxspec.experiment.trained import Duration, load_run, require_alike
+from wxspec.experiment.results import report_from, write_report, write_scores
+from wxspec.experiment.trained import Duration, loaded_on, require_alike
 from wxspec.inference.features import drawable_node
 from wxspec.inference.forecast_file import ForecastFile
 from wxspec.inference.plausible import check_inputs
@@ -40,9 +39,8 @@ from wxspec.tasks.choice import task_of
 from wxspec.tasks.forecasting import Forecasting
 from wxspec.tasks.options import ENSEMBLE, changed, lead_times, period
 from wxspec.tasks.task import Task
-from wxspec.train.distributed.cluster import find_place
-from wxspec.train.distributed.ranks import Ranks, join
-from wxspec.train.distributed.watch import watched
+from wxspec.train.distributed.ranks import Ranks
+from wxspec.train.distributed.watch import launched
 
 _KEYS = {flag: flag for flag in ("every", "rim", "point", "features")} | {
     flag: f"{flag}s" for flag in ("metric", "region", "threshold")
@@ -74,11 +72,12 @@ def evaluate(
     point: Sequence[float | str] | None = None,
     features: Sequence[str] | None = None,
     distributed: bool = False,
+    space: int = 1,
 ) -> Result:
     """Scores a run, several as one ensemble, or a forecast file, and writes the scores and a report.
 
     The arguments are `wxspec evaluate`'s. What it returns can be given to `compare`. If `distributed`, all
-    ranks of a launcher make this call, and each gets the result.
+    ranks of a launcher make this call, and each gets the result. `space` of them share each sample.
     """
     paths = path_list(runs, "run or forecast")
     is_file = len(paths) == 1 and not forecast and _is_file(paths[0])
@@ -86,6 +85,8 @@ def evaluate(
         raise UserError(f"'{split}' is not a split", suggest(split, SPLITS))
     if forecast and len(paths) > 1:
         raise UserError("--forecast is scored on one run's data", "Name a single run.")
+    if space < 1 or (space > 1 and (is_file or forecast)):
+        raise UserError(f"--space is {space}", "Leave it out, or give 1 or more for a run's own model.")
     if climatology and not is_file:
         raise UserError("a run's climatology is that of its training period", "Leave out --climatology.")
     if masked and not is_file:
@@ -101,7 +102,8 @@ def evaluate(
     }
     options |= {"members": members, "noise": noise, "dropout": dropout or None, "seed": seed}
     options |= {"point": point, "features": features or None}
-    with _ranks(distributed) as ranks:
+    with launched(distributed) as ranks:
+        ranks = ranks.splitting(space)
         asked = _Evaluation(
             as_paths(data), split, options, None if out is None else Path(out).expanduser(), ranks
         )
@@ -121,20 +123,6 @@ def evaluate(
         if forecast:
             return asked.of_file_like(Path(forecast).expanduser(), RunFolder(paths[0]))
         return asked.of_runs(paths)
-
-
-@contextmanager
-def _ranks(distributed: bool) -> Iterator[Ranks]:
-    """Only on request, since a job's tasks may as well score a run each."""
-    if not distributed:
-        yield Ranks.alone()
-    elif place := find_place(os.environ):
-        with join(place) as ranks, watched(ranks):
-            yield ranks
-    else:
-        raise UserError(
-            "--distributed needs ranks, and this process is alone", "Start it with torchrun or srun."
-        )
 
 
 def _region(given: str | Mapping[str, Any]) -> str | Area:
@@ -186,7 +174,7 @@ class _Evaluation:
     ranks: Ranks
 
     def of_runs(self, paths: Sequence[Path]) -> Result:
-        first, *others = runs = [load_run(path, self.ranks.device) for path in paths]
+        first, *others = runs = [loaded_on(self.ranks, path) for path in paths]
         task = task_of(first.spec)
         task.refuse(self.options)
         require_alike(runs)
@@ -293,20 +281,21 @@ class _Evaluation:
             )
         ranks = self.ranks
         ranks.on_first(scorer.samples.store.warn)
-        scores = scorer.score((ranks.rank, ranks.size), ranks.gather_arrays)
+        scores = scorer.score(ranks.share, ranks.gather_by_group)
         said = [*warnings, *scores.metadata.warnings]
         update = {"simulated": simulated or scores.metadata.simulated, "warnings": said}
         scores = with_cautions(
             replace(scores, metadata=scores.metadata.model_copy(update=update)), scorer, runs
         )
 
-        def write() -> None:
-            with out.locked(), saving(out.scores_path):
-                write_scores(out, scores)
-                write_report(out.report_path, title, task, scorer, scores, of)
-            warn(scores.metadata.warnings)
+        def write(path: Path) -> None:
+            with out.locked() if ranks.is_first else nullcontext(), saving(out.scores_path):
+                if ranks.is_first:
+                    write_scores(out, scores)
+                write_report(path, title, task, scorer, scores, of)
+            warn(scores.metadata.warnings, not ranks.is_first)
 
-        ranks.on_first(write)
+        report_from(ranks, out.report_path, write)
         document = scores.to_json()
         return Result(
             document, all_rows(document), [score_table(scores), *scores.metadata.explanation()], out.path

@@ -1,5 +1,7 @@
 """A spec's model measured as it would train here: on this device, in its precision and in passes that fit."""
 
+from dataclasses import replace
+
 from wxspec.amounts import with_prefix
 from wxspec.compiler.compile import check_structure, compile_model
 from wxspec.compiler.cost.profile import profile_model
@@ -27,6 +29,7 @@ def profile(
 ) -> Result:
     """The time and the memory of each node in a training step on noise: the median of so many `steps`."""
     spec = spec_on(spec, data, profile, overrides)
+    spec = replace(spec, train=spec.train.model_copy(update={"space": 1}))  # It times one process.
     check_structure(spec)
     keep_freed_memory()
     signature, device = task_of(spec).signature(), Ranks.alone().device

@@ -7,6 +7,7 @@ from typing import Any
 
 from wxspec.amounts import with_prefix
 from wxspec.errors import RunError, UserError, suggest
+from wxspec.experiment.limits import check_devices
 from wxspec.experiment.request import PathLike
 from wxspec.files import write_json
 from wxspec.outputs import claim, json_with, saving
@@ -26,19 +27,25 @@ _COLUMNS: dict[str, tuple[str, Callable[[Any], str]]] = {
 
 
 def self_test(
-    specs: Sequence[str] = (), out: PathLike = "runs/selftest.json", *, minutes: float = 7.5
+    specs: Sequence[str] = (), out: PathLike = "runs/selftest.json", *, minutes: float = 7.5, devices: int = 1
 ) -> Result:
     """Holds every back end against its reference, and takes a training step of each model.
 
+    With several `devices`, also one with each sample split over them.
     A failure raises `RunError`, with the result as its `result`.
     """
     known, path = suite()["specs"], Path(out).expanduser()
     for name in (name for name in specs if name not in known):
         raise UserError(f"the self-test has no model '{name}'", suggest(name, known))
+    if devices != 1:
+        from wxspec.experiment.run import device_count
+
+        check_devices(device_count(devices))
     claim(path, "a self-test", json_with("machine", "backends", "steps"))
     with saving(path):  # now, and not after minutes of work
         path.open("ab").close()
-    found = selftest(list(dict.fromkeys(specs or known)), minutes, partial(say, open_console(stderr=True)))
+    telling = partial(say, open_console(stderr=True))
+    found = selftest(list(dict.fromkeys(specs or known)), minutes, telling, devices)
     with saving(path):
         write_json(path, found)
     result = Result(found, found["steps"], _parts(found), path)

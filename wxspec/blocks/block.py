@@ -1,19 +1,21 @@
 """What every block is made from."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Annotated, Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from wxspec.blocks.field import Field
+from wxspec.blocks.parts import Parts, Reach
 from wxspec.errors import SpecError, suggest
 from wxspec.spec.section import Section
 from wxspec.spec.sections.task import TaskSection
 from wxspec.spec.signature import Signature, Statistics
 from wxspec.spec.variables import Table, shipped_table
+from wxspec.sphere.domain import Indices
 
 Shape = Annotated[Field, "shape only"]
 """A port whose type is read and whose values are not, so that `forward` does not take it."""
@@ -102,6 +104,16 @@ class TableHolder(nn.Module):
             tensor = torch.from_numpy(array).to(device=device, dtype=dtype)
         self.register_buffer(name, tensor, persistent=False)
 
+    def cut_table(self, name: str, places: Indices | range, axis: int = -2) -> None:
+        """Cuts a table down to these places along an axis, unless it is the same at all."""
+        table = self.get_buffer(name)
+        if table.ndim >= -axis and table.shape[axis] > 1:
+            setattr(self, name, table.index_select(axis, torch.tensor(np.array(places), device=table.device)))
+
+    def narrow_to(self, parts: Parts) -> Reach | None:
+        """From now on it works on one rank's part of a sample."""
+        return None
+
 
 class Block(TableHolder):
     """A box in a paper's figure.
@@ -127,6 +139,11 @@ class Block(TableHolder):
     """What it does besides map weights and inputs to a result: it is `keyed`, draws from torch's `random`
     state in every call, has `dropout` in training, or is `stateful`. A class that does not say so itself may
     do anything. The `forward` of a keyed one also takes `key`, from which it draws on its own `stream`."""
+    declared_reach: ClassVar[Literal["point"] | None] = None
+    """`point` if it treats each point on its own, and so takes any number of them. A class that says
+    nothing, and has no `narrow_to` of its own, is given all points when a sample is split."""
+    tables_by_point: ClassVar[tuple[str, ...]] = ()
+    """Its tables and weights that have the output's points along their second last axis."""
     stream: int
     """Which the compiler fills in."""
     flops_forward: int | None = None
@@ -158,12 +175,37 @@ class Block(TableHolder):
     """The fields at its ports, which the compiler fills in."""
     output: Field | dict[str, Field | None]
 
-    def __init_subclass__(cls, name: str | None = None, effects: Collection[str] | None = None) -> None:
+    def __init_subclass__(
+        cls,
+        name: str | None = None,
+        effects: Collection[str] | None = None,
+        reach: Literal["point"] | None = None,
+    ) -> None:
         super().__init_subclass__()
+        if reach not in ("point", None):
+            raise ValueError(f"`reach` is {reach!r}, and can only be 'point'")
+        cls.declared_reach = reach
         if "effects" not in vars(cls):
             cls.effects = {*cls.effects, "unknown"} if effects is None else effects
         if name:
             cls.block_name = name
+
+    def narrow_to(self, parts: Parts) -> Reach | None:
+        """Says which points each rank needs, and cuts its tables down to this one's. None asks for all."""
+        if self.declared_reach is None:
+            return None
+        for name in self.tables_by_point:
+            assert isinstance(self.output, Field)
+            if isinstance(getattr(self, name), nn.Parameter):
+                self.table("own_points", parts.own(self.output.domain))
+            else:
+                self.cut_table(name, parts.own(self.output.domain))
+        return Reach()
+
+    def at_own_points(self, weight: Tensor) -> Tensor:
+        """At the points that it is given. Weights stay whole, so checkpoints do not depend on a split."""
+        points = self._buffers.get("own_points")
+        return weight if points is None or weight.shape[-2] == 1 else weight.index_select(-2, points)
 
     def has_dropout(self, rate: float) -> float:
         """Declares it, unless `rate` is 0, and returns that."""
@@ -185,6 +227,14 @@ class Block(TableHolder):
 def zero_parameters(module: nn.Module) -> None:
     for parameter in module.parameters():
         nn.init.zeros_(parameter)
+
+
+def own_modules(module: nn.Module) -> Iterator[nn.Module]:
+    """Without those of a sub-graph, whose nodes stand for themselves."""
+    yield module
+    for child in module.children():
+        if not isinstance(child, SubGraph):
+            yield from own_modules(child)
 
 
 def effects_of(module: nn.Module) -> set[str]:

@@ -46,15 +46,34 @@ def uniform(key: Tensor, stream: int, shape: Sequence[int]) -> Tensor:
 def normal(key: Tensor, stream: int, shape: Sequence[int]) -> Tensor:
     """(row, *shape) in float32, with mean 0 and deviation 1."""
     count = math.prod(shape)
-    words = _words(key, stream, (count + 1) // 2)
-    radius, angle = torch.sqrt(-2 * torch.log(_unit(words))), 2 * math.pi * _unit(words >> 32)
+    radius, angle = _polar(_words(key, stream, (count + 1) // 2))
     pairs = torch.stack([radius * torch.cos(angle), radius * torch.sin(angle)], dim=-1)
     return pairs.flatten(1)[:, :count].reshape(key.numel(), *shape)
 
 
+def normal_at(key: Tensor, stream: int, shape: Sequence[int], points: Tensor | None) -> Tensor:
+    """`normal` at some `points` along the second last axis of `shape`, without drawing at the others."""
+    if points is None:
+        return normal(key, stream, shape)
+    sheets, channels = (
+        torch.arange(count, device=key.device) for count in (math.prod(shape[:-2]), shape[-1])
+    )
+    places = ((sheets[:, None] * shape[-2] + points)[..., None] * shape[-1] + channels).flatten()
+    radius, angle = _polar(_word(_first(key, stream) + places // 2))
+    drawn = radius * torch.where(places % 2 == 0, torch.cos(angle), torch.sin(angle))
+    return drawn.reshape(key.numel(), *shape[:-2], -1, shape[-1])
+
+
+def _polar(words: Tensor) -> tuple[Tensor, Tensor]:
+    return torch.sqrt(-2 * torch.log(_unit(words))), 2 * math.pi * _unit(words >> 32)
+
+
+def _first(key: Tensor, stream: int) -> Tensor:
+    return _word(_word(key.reshape(-1, 1)) ^ stream)
+
+
 def _words(key: Tensor, stream: int, count: int) -> Tensor:
-    first = _word(_word(key.reshape(-1, 1)) ^ stream)
-    return _word(first + torch.arange(count, device=key.device))
+    return _word(_first(key, stream) + torch.arange(count, device=key.device))
 
 
 def _word(place: Tensor) -> Tensor:

@@ -19,10 +19,13 @@ from wxspec.cli.options import (
     Step,
     emit,
     note,
+    starts_ranks,
 )
+from wxspec.train.distributed.cluster import check_space, find_place
 
 
 def evaluate(
+    context: typer.Context,
     runs: Annotated[
         list[Path],
         typer.Argument(
@@ -85,17 +88,24 @@ def evaluate(
     distributed: Annotated[
         bool, typer.Option("--distributed", help="Share the starts among the ranks of torchrun or srun.")
     ] = False,
+    devices: Annotated[int, typer.Option(metavar="N", min=1, help="Ranks to start here for that.")] = 1,
+    space: Annotated[
+        int, typer.Option(metavar="N", min=1, help="Split each sample over N of the ranks.")
+    ] = 1,
     as_json: Json = False,
 ) -> None:
     """Score a run again, or a forecast file, beside the baselines, and write the report."""
+    if not find_place(os.environ):
+        check_space(space, devices)
+    if starts_ranks(context, devices):
+        return
+    distributed = distributed or devices > 1
     result = wxspec.evaluate(
         runs, data, out, forecast=forecast, split=split, climatology=climatology, lead=lead, step=step,
         every=every, metrics=metric, regions=region, members=members, noise=noise, dropout=dropout, seed=seed,
         point=point.split(",") if point else None, features=features, distributed=distributed,
-        rim=rim, masked=mask or (), thresholds=threshold,
+        rim=rim, masked=mask or (), thresholds=threshold, space=space,
     )  # fmt: skip
-    from wxspec.train.distributed.cluster import find_place
-
     if distributed and (place := find_place(os.environ)) and place.rank:
         return
     emit(result, as_json)

@@ -18,11 +18,13 @@ from wxspec.cli.options import (
     Step,
     print_json,
     show,
+    starts_ranks,
 )
 from wxspec.errors import UserError
 
 
 def forecast(
+    context: typer.Context,
     runs: Annotated[
         list[Path], typer.Argument(metavar="RUN...", help="A run folder. Several make an ensemble.")
     ],
@@ -51,6 +53,10 @@ def forecast(
     noise: Noise = None,
     dropout: Dropout = False,
     seed: Seed = None,
+    distributed: Annotated[
+        bool, typer.Option("--distributed", help="Split each sample over the ranks of torchrun or srun.")
+    ] = False,
+    devices: Annotated[int, typer.Option(metavar="N", min=1, help="Ranks to start here for that.")] = 1,
     as_json: Json = False,
 ) -> None:
     """Roll a trained model out, and write the forecast in WeatherBench 2's layout.
@@ -59,8 +65,10 @@ def forecast(
     """
     if out is None and report is None:
         raise UserError("there is nothing to write", "Give --out FILE, --report FILE.html, or both.")
+    if starts_ranks(context, devices):
+        return
     from wxspec.experiment.free_run import numbers_of
-    from wxspec.experiment.trained import predict
+    from wxspec.experiment.trained import predict, predict_on_ranks
     from wxspec.scoring.free_run.summary import findings
 
     options: dict[str, Any] = {"start": start or None, "lead": lead, "step": step, "every": every}
@@ -70,8 +78,14 @@ def forecast(
         "noise": noise,
         "dropout": dropout or None,
         "seed": seed,
+        "report": report,
     }
-    made, watch = predict([wxspec.load_run(run) for run in runs], data, out, options | {"report": report})
+    if not (distributed or devices > 1):
+        made, watch = predict([wxspec.load_run(run) for run in runs], data, out, options)
+    elif predicted := predict_on_ranks(runs, data, out, options):
+        made, watch = predicted
+    else:
+        return
     simulated = made.attrs["simulated"] == "true"
     document: dict[str, Any] = {"out": out and str(out), "simulated": simulated}
     lines = []

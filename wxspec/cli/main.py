@@ -1,6 +1,7 @@
 """The `wxspec` command. Exit status 2 means a mistake in the spec, the flags or the data."""
 
 import sys
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -83,6 +84,21 @@ def _plugins_first(arguments: list[str]) -> list[str]:
     return rest + first if first[-1:] == ["--plugin"] else first + rest
 
 
+def _launch(arguments: list[str], count: int) -> None:
+    """For a command's `--devices`: the same command on so many ranks."""
+    from wxspec.experiment.launch import launch_call
+    from wxspec.experiment.limits import check_devices
+    from wxspec.experiment.run import device_count
+
+    check_devices(count)
+    launch_call(f"{__name__}:{_as_rank.__name__}", arguments, device_count(count))
+
+
+def _as_rank(arguments: list[str]) -> None:
+    escape_unprintable()
+    app(arguments, prog_name="wxspec", standalone_mode=False)
+
+
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:
         restart_in_utf8()
@@ -90,8 +106,8 @@ def main(arguments: list[str] | None = None) -> None:
         hide_dask_arrays()
     escape_unprintable()
     try:
-        given = sys.argv[1:] if arguments is None else arguments
-        app(_plugins_first(with_data_flags(given)), prog_name="wxspec")
+        given = _plugins_first(with_data_flags(sys.argv[1:] if arguments is None else arguments))
+        app(given, prog_name="wxspec", obj=partial(_launch, given))
     except (UserError, RunError) as error:
         note(f"error: {error}")
         sys.exit(2 if isinstance(error, UserError) else 1)

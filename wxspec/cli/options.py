@@ -1,6 +1,7 @@
 """The flags that several commands share, and how commands print."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable
@@ -12,6 +13,7 @@ import typer
 from wxspec import shipped
 from wxspec.errors import RunError
 from wxspec.result import Part, Result, open_console, say
+from wxspec.train.distributed.cluster import find_place
 
 Lead = Annotated[
     str | None, typer.Option(metavar="DURATION", help="The longest lead time, such as 24h or 5d.")
@@ -132,3 +134,11 @@ def with_data_flags(arguments: list[str]) -> list[str]:
             flagged.append("--data")
         flagged.append(argument)
     return flagged
+
+
+def starts_ranks(context: typer.Context, devices: int) -> bool:
+    """Whether the command has been run on `--devices` ranks, which this process is not one of."""
+    if devices > 1 and not find_place(os.environ):
+        context.obj(devices)
+        return True
+    return False

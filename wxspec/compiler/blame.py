@@ -63,7 +63,7 @@ def checked(node: Node, run: Callable[[], Any]) -> Any:
         for port, field in node.outputs.items():
             if field and not isinstance(tensor := by_port.get(port), Tensor):
                 raise TypeError(f"`forward` returns a {type(tensor).__name__} as '{port}', not a tensor")
-            if field and tensor.shape[1:] != field.shape:
+            if field and tensor.shape[1:] != field.shape and not node.is_split:
                 promised = ", ".join(map(str, ["batch", *field.shape]))
                 raise ValueError(f"`forward` returns {tuple(tensor.shape)}, and `output` says ({promised})")
     return result

@@ -1,13 +1,12 @@
 """From a plan and the types of its inputs to modules. A block's constructor is its shape inference."""
 
 import math
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from torch import nn
 
-from wxspec.blocks.block import LAYERS, Block, Context, SubGraph, effects_of
+from wxspec.blocks.block import LAYERS, Block, Context, effects_of, own_modules
 from wxspec.blocks.draws import stream_of
 from wxspec.blocks.field import Field
 from wxspec.blocks.ports import ports_of
@@ -21,7 +20,7 @@ from wxspec.spec.sections.graph import InitSection
 
 
 def initialise(block: Block, init: InitSection) -> None:
-    for layer in _own_modules(block):
+    for layer in own_modules(block):
         if isinstance(layer, LAYERS) and not getattr(layer, "keeps_init", False) and not layer.weight.is_meta:
             fan_in: float = layer.weight[0].numel()
             if isinstance(layer, nn.ConvTranspose2d):
@@ -33,14 +32,6 @@ def initialise(block: Block, init: InitSection) -> None:
                 nn.init.normal_(layer.weight, std=std)
             if layer.bias is not None:
                 nn.init.zeros_(layer.bias)
-
-
-def _own_modules(module: nn.Module) -> Iterator[nn.Module]:
-    """Without those of a sub-graph, whose nodes have their own `init`."""
-    yield module
-    for child in module.children():
-        if not isinstance(child, SubGraph):
-            yield from _own_modules(child)
 
 
 Fields = dict[str, Field | None]
@@ -94,10 +85,12 @@ class _Builder:
         with blaming(owner, step.tree, step.block):
             make = self._block if step.block else self._graph
             module, outputs, arguments = make(step, inputs if step.block else wired, captures, around)
-        self.nodes[step.name] = Node(
+        self.nodes[step.name] = node = Node(
             step.name, owner, step.label, module, inputs, outputs, arguments, step.tree.where, step.recompute,
             step.stage, _draws_for(module),
         )  # fmt: skip
+        own = {input_key(_carried_by(around)): outputs.get(MAIN_PORT)}
+        node.given = {key: field for key in node.reads if (field := self.fields.get(key) or own.get(key))}
         self.fields |= {f"{step.name}.{port}": field for port, field in outputs.items()}
         self.carried |= {port: Reference(step.name, port) for port in outputs if port.startswith(CARRIED)}
         if isinstance(module, Block) and module.carries:

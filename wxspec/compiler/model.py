@@ -4,21 +4,24 @@ import copy
 import math
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wxspec.batch import Batch
+from wxspec.batch import Batch, Share
 from wxspec.blocks.block import Context, effects_of
 from wxspec.blocks.draws import start_keys
+from wxspec.blocks.parts import Parts
 from wxspec.compiler.generative.generator import Generator
 from wxspec.compiler.graph import Graph, Values
 from wxspec.compiler.prediction import Prediction
-from wxspec.compiler.sources import Sources
+from wxspec.compiler.sources import Sources, share_of
 from wxspec.compiler.variables import pack, unpack, unpack_external
 from wxspec.errors import UserError
 from wxspec.spec.frame import Frame
+from wxspec.sphere.domain import Domain
 
 _NOISE_INPUTS = ("member", "call")
 
@@ -53,9 +56,36 @@ class Model(Graph):
         """Whether it has noise that `Batch.key` decides."""
         self.passes = generator.sampler.passes if generator else 1
         """Of the graph, in one member's forecast step."""
+        self.parts: Parts | None = None
+        self.share: Share | None = None
+        """Of a batch, once it is split."""
+        self._gathers: dict[Domain, Any] = {}
         for part in self.modules():
             if isinstance(part, Graph):
                 part.policy = self.policy
+
+    def narrow_to(self, parts: Parts) -> None:
+        """All but the graph."""
+        self.parts, self.share = parts, share_of(self.signature, parts)
+        for end in filter(None, (self._sources, self._prediction, self._generator)):
+            end.narrow_to(parts)
+
+    def own(self, batch: Batch) -> Batch:
+        """What it takes of a whole batch."""
+        return self.share.of(batch) if self.share else batch
+
+    def whole(self, values: Tensor, domain: Domain | None = None) -> Tensor:
+        """What it has made, at all points of the data's grid or another. Every rank of a sample must ask."""
+        domain = domain or self.signature.grid
+        if self.parts is None or not self.parts.is_split(domain):
+            return values
+        if domain not in self._gathers:
+            with values.device:
+                self._gathers[domain] = self.parts.gather(domain)
+        return self._gathers[domain](values)
+
+    def _points(self, domain: Domain) -> int:
+        return len(self.parts.own(domain)) if self.parts else domain.size
 
     def forward(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """The forecast at the task's lead, by variable, in physical units.
@@ -112,7 +142,10 @@ class Model(Graph):
 
     def _zeros(self) -> Values:
         zero = self._prediction.scale.new_zeros
-        return {name: zero(()).expand(1, *field.shape) for name, field in self.carried.items()}
+        return {
+            name: zero(()).expand(1, *field.shape[:2], self._points(field.domain), field.channels)
+            for name, field in self.carried.items()
+        }
 
     def _calls_back(self, batch: Batch, back: int) -> Batch:
         """What the graph saw so many calls ago."""
@@ -191,7 +224,7 @@ class Model(Graph):
 
     def example_batch(self, samples: int = 1) -> Batch:
         """Noise with the mean and the deviation of the data, on the model's device."""
-        sources, points, history = self._sources, self.signature.grid.size, len(self.input_hours)
+        sources, points, history = self._sources, self._points(self.signature.grid), len(self.input_hours)
 
         def noise(role: nn.Module, *leading: int, points: int = points) -> Tensor:
             mean, deviation = role.get_buffer("mean"), role.get_buffer("deviation")
@@ -203,8 +236,9 @@ class Model(Graph):
         numbers = torch.arange(samples, device=state.device)
         labels = {name: numbers % values for name, values in self.frame.labels.items()}
         static = noise(sources.static)
+        own = {name: len(each) for name, each in self.share.external.items()} if self.share else {}
         external = {
-            each.name: noise(role, samples, len(each.hours), points=math.prod(each.shape))
+            each.name: noise(role, samples, len(each.hours), points=own.get(each.name, math.prod(each.shape)))
             for each, role in zip(self.window.external, sources.external, strict=True)
         }
         return Batch(time, state, forcing, static, labels=labels, external=external)

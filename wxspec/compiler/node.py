@@ -1,6 +1,6 @@
 """One node of a built graph: its module, and the values that it reads and makes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from torch import nn
 
@@ -33,8 +33,14 @@ class Node:
     stage: str | None = None
     samples: str | None = None
     """Of a block that may draw: the key of a value with a row for each of the draws that it is to make."""
+    given: dict[str, Field] = field(default_factory=dict)
+    """Of the values that its arguments name, by key."""
     writes_as: str | None = None
     """The node with which it has changed places."""
+    is_split: bool = False
+    """Whether it takes or returns only one rank's points."""
+    is_gathered: bool = False
+    """Whether it then works on all points all the same."""
 
     def __post_init__(self) -> None:
         self.effects = effects_of(self.module)

@@ -11,6 +11,7 @@ from wxspec.batch import Batch, repeated
 from wxspec.blocks.basic.named import Picker
 from wxspec.blocks.block import Context, TableHolder
 from wxspec.blocks.field import Field
+from wxspec.blocks.parts import Parts
 from wxspec.blocks.spatial.regrid import Interpolation
 from wxspec.compiler.masks import OutputMask
 from wxspec.compiler.sources import at_output_times
@@ -78,7 +79,7 @@ class Prediction(TableHolder):
             if len(self.hours) > 1:
                 raise SpecError("it has times of its own, besides task.output_times", "Keep one of the two.")
             self.hours = context.task.output_hours
-        self.frame, self.step_hours = frame, signature.step_hours
+        self.frame, self.step_hours, self.data_grid = frame, signature.step_hours, signature.grid
         self.regrid = None if grid == signature.grid else Interpolation(grid, signature.grid)
         statistics = context.statistics_of(outputs)
         # Outputs are in the signature's order, so the prognostic ones come first.
@@ -105,6 +106,14 @@ class Prediction(TableHolder):
         )
         is_masked = any(name in signature.masked for name in outputs)
         self.mask = OutputMask(signature, frame, outputs, training_mean) if is_masked else None
+
+    def narrow_to(self, parts: Parts) -> None:
+        self.cut_table("offset", own := parts.own(self.data_grid))
+        if self.mask:
+            self.mask.cut_table("unseen", own)
+        interpolation = self.interpolated and self.interpolated.interpolate
+        for each in filter(None, (self.regrid, interpolation, *self.constraints)):
+            each.narrow_to(parts)
 
     def forward(self, results: list[Tensor], batch: Batch, all_times: bool, growth: float = 1.0) -> Tensor:
         """(batch, time, space, output channel) in physical units. A change's unit is `growth` deviations."""

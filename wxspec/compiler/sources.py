@@ -7,16 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from wxspec.batch import Batch, repeated
+from wxspec.batch import Batch, Share, repeated
 from wxspec.blocks.basic.named import by_level
 from wxspec.blocks.block import Context, TableHolder
 from wxspec.blocks.field import Field
 from wxspec.blocks.hoisting import hoisted
+from wxspec.blocks.parts import Parts
 from wxspec.blocks.spatial.regrid import Interpolation
 from wxspec.compiler.plan import KEY, MEMBERS
 from wxspec.spec.frame import BOUNDARY, CLIMATE_MODEL, PRESCRIBED, Frame
 from wxspec.spec.sections.task import TaskSection
-from wxspec.spec.signature import channel_name, split_channel
+from wxspec.spec.signature import Signature, channel_name, split_channel
 from wxspec.sphere.domain import Everywhere, Grid
 
 
@@ -65,6 +66,15 @@ def at_output_times(outputs: tuple[str, ...], task: TaskSection) -> tuple[str, .
     return *earlier, *outputs
 
 
+def share_of(signature: Signature, parts: Parts) -> Share | None:
+    """None if a rank holds all of each sample."""
+    if parts.count == 1:
+        return None
+    own, rim = parts.own(signature.grid), np.flatnonzero(~signature.interior)
+    others = {each.name: parts.own(each.grid) for each in signature.others}
+    return Share(own, others | {PRESCRIBED: own, BOUNDARY: np.flatnonzero(np.isin(rim, own))})
+
+
 def _times(frame: Frame) -> tuple[float, ...]:
     """Those of the inputs, which without a lead include the targets'."""
     return frame.window.inputs if frame.lead else frame.window.inputs + frame.window.targets
@@ -110,6 +120,10 @@ class RimChange(TableHolder):
         self.table("points", np.flatnonzero(~context.signature.interior), torch.int64)
         self.table("scale", context.statistics_of(context.signature.state).change_deviation)
         self.regrid, self.has_masks = regrid, bool(context.signature.masked)
+        self.signature = context.signature
+
+    def narrow_to(self, parts: Parts) -> None:
+        self.table("points", np.flatnonzero(~self.signature.interior[parts.own(self.signature.grid)]))
 
     def forward(self, given: Tensor, state: Tensor) -> Tensor:
         change = (repeated(given, state.shape[0]) - state[:, -1:].index_select(2, self.points)) / self.scale
@@ -139,6 +153,10 @@ class Sources(TableHolder):
         self.fields, self.needs, self.lead = fields, needs, context.task.lead
         self.frame, self.window, self.optimize = frame, frame.window, context.optimize
         self.surface_channels, self.levels = len(signature.surface), len(signature.levels)
+
+    def narrow_to(self, parts: Parts) -> None:
+        for each in filter(None, (self.state.regrid, self.rim)):
+            each.narrow_to(parts)
 
     def forward(self, batch: Batch, hours: float | None = None) -> dict[str, Tensor]:
         """`hours` is a longer lead."""

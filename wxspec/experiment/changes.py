@@ -20,7 +20,7 @@ _FREE = {
     "data": {"path", "store", *READING_KEYS},  # the values are compared instead, so that files may move
     "task": set(),
     "train": {"steps", "epochs", "checkpoint_every", "micro_batch", "parallel", "shards", "compile", "sinks"}
-    | {"optimize", "memory_budget", "recompute_calls"},
+    | {"optimize", "memory_budget", "recompute_calls", "space"},
 }
 _LONGEST_VALUE = 60
 

@@ -13,6 +13,7 @@ from wxspec.train.cards import KNOWN_ERROR
 if TYPE_CHECKING:
     import pandas as pd
 
+_MOST_LISTED = 8
 _SIMULATED = "What the spec leaves to the data is as in the simulated data. Give --data for your own."
 
 
@@ -106,6 +107,14 @@ class DevicePlan:
     """For one sample."""
     launches: int
     """In one pass."""
+    space: int = 1
+    """The devices that share a sample. The bytes and launches are those of the first."""
+    bytes_exchanged: int = 0
+    """What it receives from the others for one sample, forward and backward."""
+    unsplit: dict[str, int] = field(default_factory=dict)
+    """The nodes that have all points on each, with the bytes that a call reads and returns there."""
+    space_that_fits: int | None = None
+    """Where no plan fits, a `train.space` with which one does."""
     gpu_hours: float | None = None
     """Of all devices for the whole training, if its length is known."""
     estimate_error: str = KNOWN_ERROR
@@ -113,7 +122,7 @@ class DevicePlan:
     def lasting(self, spec: Spec, steps: int) -> "DevicePlan":
         """A rank with fewer samples than the others waits for them."""
         train = spec.train
-        paid = -(-train.batch // self.devices) * self.devices / train.batch
+        paid = -(-train.batch * self.space // self.devices) * self.devices / train.batch
         samples = paid * model_calls(train, steps) / train.rollout
         return replace(self, gpu_hours=samples * self.step_seconds / 3600)
 
@@ -121,21 +130,30 @@ class DevicePlan:
 @dataclass(frozen=True)
 class DeviceCount(DevicePlan, Count):
     def _totals(self) -> dict[str, str]:
+        exchanged = f"{with_prefix(self.bytes_exchanged, 'B')} for each device"
         return super()._totals() | {
             f"Estimates for {self.devices} × {self.device.upper()}": f"in {self.precision}",
+            **({"  devices for a sample": str(self.space)} if self.space > 1 else {}),
             "  samples in a pass": str(self.micro_batch),
             "  nodes recomputed": str(len(self.recomputed)),
             "  memory of each device": with_prefix(self.device_memory_bytes, "B")
             + ", too much" * (not self.fits),
             "  step, one sample": f"{self.step_seconds:.3g} s",
             "  bytes moved, one sample": with_prefix(self.bytes_moved, "B"),
+            **({"  bytes exchanged, one sample": exchanged} if self.space > 1 else {}),
             "  launches in a pass": f"{self.launches:,}",
             "  GPU-hours of the training": "unknown" if self.gpu_hours is None else in_hours(self.gpu_hours),
         }
 
     def _remarks(self) -> list[str]:
         recomputed = f"Recomputed on the {self.device.upper()}: {', '.join(self.recomputed)}"
-        return super()._remarks() + [recomputed] * bool(self.recomputed)
+        lines = super()._remarks() + [recomputed] * bool(self.recomputed)
+        if self.unsplit:
+            lines.append("Not split, with the bytes that each device then reads and returns in a call:")
+            largest = sorted(self.unsplit, key=self.unsplit.__getitem__, reverse=True)
+            lines += [f"  {path}: {with_prefix(self.unsplit[path], 'B')}" for path in largest[:_MOST_LISTED]]
+            lines += [f"  and {len(largest) - _MOST_LISTED} smaller ones"] * (len(largest) > _MOST_LISTED)
+        return lines
 
     def _caveats(self) -> list[str]:
         lines = [f"The estimates come from a traced step. {self.estimate_error}"]
@@ -147,6 +165,8 @@ class DeviceCount(DevicePlan, Count):
             lines.append(
                 "Where memory is too much, no plan fits: the leanest is shown, and `run` would refuse."
             )
+        if space := self.space_that_fits:
+            lines.append(f"It fits with each sample on {space}: --devices {space} --set train.space={space}")
         return lines + super()._caveats()
 
 

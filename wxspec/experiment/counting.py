@@ -8,6 +8,7 @@ import torch
 
 from wxspec.compiler.compile import check_shapes, check_structure
 from wxspec.compiler.cost.count import FlopCounter, count_model
+from wxspec.compiler.passes.split import unsplit_nodes
 from wxspec.errors import SpecError, UserError
 from wxspec.experiment.costs import Count, DeviceCount, DevicePlan
 from wxspec.experiment.length import training_steps
@@ -40,7 +41,8 @@ def is_sized_by_simulation(spec: Spec) -> bool:
 
 def count_training(spec: Spec, signature: Signature, counter: FlopCounter = "torch") -> Count:
     size = count_model(spec, signature, counter)
-    plan = _planner(_with(spec, precision="float32"), signature, Machine(torch.device("cpu"))).plan(torch.inf)
+    whole = _with(spec, precision="float32", space=1)
+    plan = _planner(whole, signature, Machine(torch.device("cpu"))).plan(torch.inf)
     recomputed = {"recomputed to meet train.memory_budget": plan.recomputed} if plan.recomputed else {}
     fields: dict[str, Any] = vars(size) | {"rewrites": size.rewrites | recomputed}
     return Count(**fields, memory_bytes=plan.memory_bytes, memory_samples=plan.samples)
@@ -48,7 +50,8 @@ def count_training(spec: Spec, signature: Signature, counter: FlopCounter = "tor
 
 def plan_for(spec: Spec, signature: Signature, machine: Machine) -> DevicePlan:
     planner = _planner(spec, signature, machine)
-    plan = planner.plan()
+    plan, value_bytes = planner.plan(), planner.precision.dtype.itemsize
+    unsplit = unsplit_nodes(planner.outline, planner.group) if spec.train.space > 1 else ()
     return DevicePlan(
         device=machine.card.name,
         devices=machine.ranks,
@@ -60,6 +63,10 @@ def plan_for(spec: Spec, signature: Signature, machine: Machine) -> DevicePlan:
         step_seconds=planner.seconds_for_a_sample(plan),
         bytes_moved=sum(each.bytes for each in plan.operations) // plan.samples,
         launches=len(plan.operations),
+        space=spec.train.space,
+        bytes_exchanged=plan.received_bytes // plan.samples,
+        unsplit={path: values * value_bytes for path, values in unsplit},
+        space_that_fits=None if plan.fits else planner.space_that_fits(plan),
     )
 
 

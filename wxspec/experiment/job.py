@@ -11,13 +11,14 @@ import torch
 from rich.console import Console
 
 from wxspec.compiler.model import Model
+from wxspec.compiler.passes.split import split_model
 from wxspec.data.samples.samples import Samples
 from wxspec.errors import DataError, RunError, UserError
 from wxspec.experiment import claim
 from wxspec.experiment.cautions import plugin_changes, with_cautions
 from wxspec.experiment.folder import RunFolder
 from wxspec.experiment.plan import Plan
-from wxspec.experiment.results import outcome, write_report, write_scores
+from wxspec.experiment.results import outcome, report_from, write_report, write_scores
 from wxspec.experiment.training import Training
 from wxspec.experiment.weights.inherited import inherited
 from wxspec.experiment.weights.residual import with_residual
@@ -46,6 +47,7 @@ class Job:
 
     def __post_init__(self) -> None:
         self.spec, self.task = self.plan.spec, task_of(self.plan.spec)
+        self.ranks = self.ranks.splitting(self.spec.train.space)
         self.checkpoints = Checkpoints(self.folder.checkpoints_path)
 
     def say(self, text: str) -> None:
@@ -99,10 +101,10 @@ class Job:
     def _score(self, samples: Samples) -> None:
         """The weights as they were saved, with each rank taking a share of the cases."""
         folder, ranks = self.folder, self.ranks
-        model = folder.model().to(ranks.device)
+        model = split_model(folder.model(), ranks.group).to(ranks.device)
         for scorer in self._scorers(model, samples, ranks.device):
             self.say(f"Scoring the {scorer.split} period")
-            scores = scorer.score((ranks.rank, ranks.size), ranks.gather_arrays)
+            scores = scorer.score(ranks.share, ranks.gather_by_group)
             if ranks.is_first:
                 scores = with_cautions(scores, scorer, [folder], validating=scorer.split == "validation")
                 self._show(scores)
@@ -111,7 +113,7 @@ class Job:
                 else:
                     folder.write_scores(folder.validation_path, scores.to_json())
         drawn = type(self.task), scorer, scores, (folder, model)
-        ranks.on_first(lambda: write_report(folder.report_path, folder.name, *drawn))
+        report_from(ranks, folder.report_path, lambda path: write_report(path, folder.name, *drawn))
 
     def _show(self, scores: Scores) -> None:
         say(self.console, score_table(scores))
@@ -194,7 +196,7 @@ class Job:
         try:
             yield
         except torch.OutOfMemoryError as error:
-            fix = "Lower train.micro_batch or evaluate.batch, or set train.memory_budget."
+            fix = "Lower train.micro_batch or evaluate.batch, or set train.memory_budget or train.space."
             raise RunError(f"{error}\n  {self.checkpoints.fallback()} {fix}") from None
         except OSError as error:
             cause = f"cannot read or write {error.filename or self.folder}: {error.strerror or error}"

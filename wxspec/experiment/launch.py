@@ -6,9 +6,11 @@ import signal
 import subprocess
 import sys
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import torch
 from rich.console import Console
@@ -27,18 +29,21 @@ _GRACE_SECONDS = 10
 
 
 def launch(spec: Spec, folder: RunFolder, init_from: str | None, count: int, console: Console) -> None:
+    orders = {"name": spec.name, "profile": spec.profile, "warnings": spec.warnings, "out": str(folder)}
+    others = {"init_from": init_from, "quiet": console.quiet, "stderr": console.stderr}
+    _on_ranks(orders | others, {SPEC: spec.to_yaml()}, count, "\n  Repeat the command to resume.")
+
+
+def launch_call(function: str, arguments: Sequence[str], count: int) -> None:
+    """Calls `module:name` with the arguments on `count` ranks, which find their places as under torchrun."""
+    _on_ranks({"call": function, "arguments": arguments}, {}, count, "")
+
+
+def _on_ranks(orders: dict[str, Any], texts: dict[str, str], count: int, resume: str) -> None:
     with TemporaryDirectory(prefix="wxspec-") as name, signals.listening() as stop:
         desk = Path(name)
-        (desk / SPEC).write_text(spec.to_yaml(), encoding="utf-8")
-        orders: dict[str, object] = {
-            "name": spec.name,
-            "profile": spec.profile,
-            "warnings": spec.warnings,
-            "out": str(folder),
-            "init_from": init_from,
-        }
-        orders |= {"ranks": count, "quiet": console.quiet, "stderr": console.stderr}
-        (desk / ORDERS).write_text(json.dumps(orders))
+        for file, text in (texts | {ORDERS: json.dumps(orders | {"ranks": count})}).items():
+            (desk / file).write_text(text, encoding="utf-8")
         # These ranks share a machine, whose name need not resolve.
         loopback = "lo0" if sys.platform == "darwin" else "lo"
         environment = {"GLOO_SOCKET_IFNAME": loopback} | child_environment(count)
@@ -53,7 +58,7 @@ def launch(spec: Spec, folder: RunFolder, init_from: str | None, count: int, con
                 process.kill()
                 process.communicate()
         if any(statuses):
-            raise _cause(statuses, desk / FAILURE, stop.made)
+            raise _cause(statuses, desk / FAILURE, stop.made, resume)
 
 
 def child_environment(count: int) -> dict[str, str]:
@@ -81,8 +86,7 @@ def _supervise(ranks: list["subprocess.Popen[bytes]"], stop: signals.StopRequest
         time.sleep(0.05)
 
 
-def _cause(statuses: list[int | None], failure: Path, asked_to_stop: bool) -> Exception:
-    resume = "\n  Repeat the command to resume."
+def _cause(statuses: list[int | None], failure: Path, asked_to_stop: bool, resume: str) -> Exception:
     killed = [(rank, -status) for rank, status in enumerate(statuses) if status and status < 0]
     if asked_to_stop and killed and not failure.exists():  # before or after the training
         return RunError(f"stopped by a signal{resume}")

@@ -24,6 +24,7 @@ def describe_start(trainer: Trainer, step: int, peak: Peak) -> dict[str, Any]:
         "device": device_name(ranks.device),
         "ranks": ranks.size,
         "parallel": trainer.section.parallel if ranks.joined else None,
+        "space": ranks.group.count,
         "threads": torch.get_num_threads(),
         "precision": trainer.precision.name,
         "compiled": trainer.compiles,

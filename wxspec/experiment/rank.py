@@ -3,12 +3,14 @@
 import gc
 import json
 import os
+import pkgutil
 import signal
 import sys
 import threading
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from wxspec.plugins import hide_dask_arrays
 
@@ -18,11 +20,12 @@ def main(desk: Path, rank: int) -> None:
     threading.Thread(target=end_with_launcher, daemon=True).start()
     collect_garbage_less_often()
     # Only now, since importing torch takes seconds.
-    from wxspec.experiment.launch import FAILURE
+    from wxspec.experiment.launch import FAILURE, ORDERS
     from wxspec.train.distributed.watch import Failure
 
     try:
-        _work(desk, rank)
+        orders = json.loads((desk / ORDERS).read_text())
+        (_call if "call" in orders else _work)(desk, rank, orders)
     except Exception as error:
         failure = Failure.of(error, rank)
         with suppress(FileExistsError), (desk / FAILURE).open("x") as file:  # the first is the cause
@@ -31,10 +34,19 @@ def main(desk: Path, rank: int) -> None:
         os._exit(failure.status)  # tidying up could wait for ranks that are gone
 
 
-def _work(desk: Path, rank: int) -> None:
+def _call(desk: Path, rank: int, orders: dict[str, Any]) -> None:
+    from wxspec.train.distributed.cluster import MEETING
+
+    os.environ[MEETING] = f"file://{desk}/store"
+    os.environ |= dict.fromkeys(("RANK", "LOCAL_RANK"), str(rank))
+    os.environ |= dict.fromkeys(("WORLD_SIZE", "LOCAL_WORLD_SIZE"), str(orders["ranks"]))
+    pkgutil.resolve_name(orders["call"])(orders["arguments"])
+
+
+def _work(desk: Path, rank: int, orders: dict[str, Any]) -> None:
     from wxspec.experiment.folder import RunFolder
     from wxspec.experiment.job import Job
-    from wxspec.experiment.launch import ORDERS, SPEC
+    from wxspec.experiment.launch import SPEC
     from wxspec.experiment.plan import make_plan
     from wxspec.result import open_console
     from wxspec.spec.load import load
@@ -42,7 +54,6 @@ def _work(desk: Path, rank: int) -> None:
     from wxspec.train.distributed.ranks import join
     from wxspec.train.machine import Machine
 
-    orders = json.loads((desk / ORDERS).read_text())
     spec = replace(load(desk / SPEC), name=orders["name"], profile=orders["profile"])
     spec = replace(spec, warnings=tuple(orders["warnings"]))
     console = open_console(orders["stderr"], orders["quiet"] or rank > 0)

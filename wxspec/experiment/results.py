@@ -1,7 +1,8 @@
 """What is written and shown once a model has been scored: its scores, their sums and the report."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from wxspec.amounts import with_prefix
 from wxspec.blocks.basic.named import Select
@@ -17,6 +18,7 @@ from wxspec.scoring.scorer import Scorer
 from wxspec.scoring.scores import Scores
 from wxspec.scoring.table import verdict
 from wxspec.tasks.task import Task
+from wxspec.train.distributed.ranks import Ranks
 
 _MOST_SUSPECTS = 5
 
@@ -25,6 +27,14 @@ def write_scores(folder: RunFolder, scores: Scores) -> None:
     """`scores.json`, and the sums for each case that the report and `wxspec compare` work from."""
     scores.write(folder.sums_path)
     folder.write_scores(folder.scores_path, scores.to_json())
+
+
+def report_from(ranks: Ranks, path: Path, write: Callable[[Path], None]) -> None:
+    """By the first rank. It runs the model, so those that share its samples go through the same steps."""
+    if ranks.group.rank and not ranks.share[0]:
+        with TemporaryDirectory(prefix="wxspec-") as folder:
+            write(Path(folder, path.name))
+    ranks.on_first(lambda: write(path))
 
 
 def write_report(

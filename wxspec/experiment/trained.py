@@ -1,5 +1,6 @@
 """`wxspec.load_run`: a trained model that forecasts from its folder and initial data alone."""
 
+from collections import deque
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ import torch
 import xarray as xr
 
 from wxspec.compiler.model import Model
+from wxspec.compiler.passes.split import split_model
 from wxspec.data.formats.layout import describe, same_grid
 from wxspec.errors import UserError
 from wxspec.experiment.cautions import plugin_changes
@@ -25,6 +27,8 @@ from wxspec.scoring.table import score_table
 from wxspec.spec.sections.evaluate import EvaluateSection
 from wxspec.tasks.choice import task_of
 from wxspec.tasks.task import Device, Trained
+from wxspec.train.distributed.ranks import Ranks
+from wxspec.train.distributed.watch import launched
 
 Duration = str | float
 
@@ -32,6 +36,14 @@ Duration = str | float
 def load_run(folder: PathLike, device: Device | None = None) -> "TrainedRun":
     """The finished run in `folder`, with its model on `device`: by default a GPU if there is one."""
     run = TrainedRun(folder, device)
+    run._loaded = run._trained.model
+    return run
+
+
+def loaded_on(ranks: Ranks, folder: PathLike) -> "TrainedRun":
+    """With its model split over the ranks of a group."""
+    run = TrainedRun(folder, ranks.device)
+    run._loaded = split_model(run.model(), ranks.group)
     run._loaded = run._trained.model
     return run
 
@@ -108,6 +120,35 @@ class Predicted(NamedTuple):
     data: xr.Dataset
     watch: Watch | None
     """Of a forecast."""
+
+
+def predict_on_ranks(
+    folders: Sequence[PathLike], data: Data, out: PathLike | None, options: Mapping[str, Any]
+) -> Predicted | None:
+    """All ranks of a launcher share each sample. The first one writes, and has the result."""
+    with launched(True) as ranks:
+        ranks = ranks.splitting(ranks.size)
+        runs = [loaded_on(ranks, folder) for folder in folders]
+        made = predict(runs, data, out, options) if ranks.is_first else None
+        if made is None:
+            _keep_up(runs, data, out, options)
+        ranks.any(False)
+        return made
+
+
+def _keep_up(
+    runs: Sequence[TrainedRun], data: Data, out: PathLike | None, options: Mapping[str, Any]
+) -> None:
+    """Makes the calls of the model that `predict` does."""
+    batch = runs[0].section.batch or 1
+    layout = task_of(runs[0].spec).predict([run._trained for run in runs], as_given(data), options, batch)
+    if isinstance(layout, ForecastLayout):
+        free = FreeRun(layout, runs, runs[0].device, options.get("report"))
+        if out is None:
+            return free.run_through(batch)
+        layout = free.layout
+    deque(layout.pieces(batch), maxlen=0)
+    return None
 
 
 def predict(

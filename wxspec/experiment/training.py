@@ -14,6 +14,7 @@ from wxspec import files
 from wxspec.compiler.adapters import merged, trained_weights
 from wxspec.compiler.compile import compile_model
 from wxspec.compiler.model import Model
+from wxspec.compiler.passes.split import split_model
 from wxspec.errors import UserError
 from wxspec.experiment.cautions import plugins_of, seen_by
 from wxspec.experiment.folder import RunFolder
@@ -84,6 +85,7 @@ class Training:
     def _announce(self) -> None:
         spec, ranks, plan, train = self.spec, self.ranks, self.plan, self.spec.train
         where = device_name(ranks.device) + (f" × {ranks.size} ({train.parallel})" if ranks.size > 1 else "")
+        where += f", each sample on {train.space}" * (train.space > 1)
         data = f"{len(self.loader.training_starts):,} {'simulated ' * plan.source.simulated}training samples"
         self.say(f"{spec.name} ({spec.profile}): {plan.count.params:,} parameters, {data}, on {where}")
         if train.freeze or train.lora:
@@ -92,7 +94,7 @@ class Training:
                 self.say("The others keep their random first values, since there is no --init-from.")
         resuming = f"Resuming {self.folder} from step {self.steps_done}"
         self.say(resuming if self.resumed else f"Training into {self.folder}")
-        if train.batch < ranks.size:
+        if train.batch < ranks.share[1]:
             self.say(f"train.batch is {train.batch}, which leaves some of the {ranks.size} ranks idle.")
         if not len(self.loader.validation_starts):
             self.say("No sample fits the validation period, so the last weights are kept.")
@@ -101,7 +103,7 @@ class Training:
 
     def _announce_plan(self, plan: StepPlan) -> None:
         train = self.spec.train
-        if plan.samples * self.ranks.size < train.batch and not train.micro_batch:
+        if plan.samples * self.ranks.share[1] < train.batch and not train.micro_batch:
             self.say(f"To fit in memory, the batch of {train.batch} goes in passes of {plan.samples}.")
         if plan.recomputed:
             self.say(f"Nodes that are recomputed to fit in memory: {len(plan.recomputed)}")
@@ -138,9 +140,10 @@ class Training:
         if sharded := {
             name: each.full_tensor() for name, each in weights.items() if hasattr(each, "full_tensor")
         }:
-            model = self._new_model().to(ranks.device).eval()  # The ranks score different numbers of cases.
+            # The ranks score different numbers of cases.
+            model = split_model(self._new_model(), ranks.group).to(ranks.device).eval()
             model.load_state_dict(merged(weights | sharded, self.spec))
-        score = methodcaller("score", (ranks.rank, ranks.size), ranks.gather_arrays)
+        score = methodcaller("score", ranks.share, ranks.gather_by_group)
         row = task_of(self.spec).track(model, self.samples, section, score)
         return {key: value if math.isfinite(value) else None for key, value in row.items()}
 

@@ -48,7 +48,8 @@ class Emulator:
         for first in range(0, len(steps), sequence * self.samples):
             part = slice(first, first + sequence * self.samples)
             with torch.no_grad():
-                values = self.model.predict(self.batch(realisation, forcing, steps[part][::sequence]))
+                batch = self.model.own(self.batch(realisation, forcing, steps[part][::sequence]))
+                values = self.model.whole(self.model.predict(batch))
             climate[part] = values.flatten(0, 1)[: len(climate[part])].cpu().numpy()
         return climate
 

@@ -93,6 +93,7 @@ class Ensemble:
             return _joined([self.steps(start[None]) for start in starts], axis=1)
         members: list[Steps] = []
         for run, (model, read) in enumerate(self.models):
+            read = partial(_own, model, read)
             batch = read(starts, Window(model.input_hours, ())).to(self.device)
             # Members advance together, so they share what was read for one call of the model.
             forcing_at = lru_cache(len(model.input_hours) + 1)(partial(self._forcing, read, starts))
@@ -128,6 +129,7 @@ class Ensemble:
         noise = torch.stack(
             [smooth_noise(grid, channels, self.settings.length, s, self.device) for s in seeds]
         )
+        noise = model.share.at(noise) if model.share else noise
         size = noise.new_tensor(self.settings.amplitude * model.statistics.deviation[:channels])
         return replace(batch, state=batch.state + (size * noise)[:, None])
 
@@ -148,7 +150,7 @@ class Ensemble:
             masks = int(np.random.SeedSequence([*seed, call]).generate_state(1)[0])
             with _predicting(model, masks if is_seeded else None, self.settings.dropout, self.device):
                 _, fields = next(steps)
-            yield lead, fields[..., columns].unflatten(0, (-1, len(batch.time)))
+            yield lead, model.whole(fields[..., columns]).unflatten(0, (-1, len(batch.time)))
 
     def _distinct(self, steps: Steps) -> Steps:
         for hour, fields in steps:
@@ -158,6 +160,10 @@ class Ensemble:
                     cause = "dropout leaves the members the same: the model has none"
                     raise UserError(cause, "Perturb the initial state with noise instead.")
             yield hour, fields
+
+
+def _own(model: Model, read: Read, starts: Floats, window: Window) -> Batch:
+    return model.own(read(starts, window))
 
 
 def _is_random(model: Model) -> bool:

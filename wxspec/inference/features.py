@@ -43,11 +43,19 @@ def node_features(model: Model, batch: Batch, path: str) -> Features:
     node, field, grid = drawable_node(model, path)
     outputs: list[Any] = []
     with node.module.register_forward_hook(lambda _, __, output: outputs.append(output)), torch.no_grad():
-        model.predict(batch)
+        model.predict(model.own(batch))
     if not outputs:
         raise UserError(f"node '{path}' is never run, since nothing reads it", "Choose another node.")
     output = outputs[0][next(iter(node.outputs))] if isinstance(outputs[0], dict) else outputs[0]
-    values = output[0, -1].expand(field.shape[1:]).transpose(0, 1).flatten(1).float().cpu().numpy()
+    values = (
+        model.whole(output, grid)[0, -1]
+        .expand(field.shape[1:])
+        .transpose(0, 1)
+        .flatten(1)
+        .float()
+        .cpu()
+        .numpy()
+    )
     levels = [f", {level:g} hPa" if level else f", level {n}" for n, level in enumerate(field.levels)] or [""]
     channels = field.names or [f"channel {number}" for number in range(field.channels)]
     names = [channel + level for level in levels for channel in channels]

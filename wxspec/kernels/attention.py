@@ -11,7 +11,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from wxspec.kernels import fused_stand_in
 from wxspec.kernels.dispatch import Function, Kernel, kind_of
 
-Parts = Tensor | tuple[Tensor, Tensor, Tensor]
+Projected = Tensor | tuple[Tensor, Tensor, Tensor]
 """Queries, keys and values, each (batch, window, slot, head, channel): apart, or stacked before the heads."""
 
 _SMALLEST_TILE = 16
@@ -78,7 +78,7 @@ def to_heads(tokens: Tensor, weight: Tensor, bias: Tensor, heads: int) -> Tensor
 
 @Kernel
 def attend_in_windows(
-    parts: Parts, bias: Tensor | None, masks: Tensor | None, kinds: Tensor | None, alike: int
+    parts: Projected, bias: Tensor | None, masks: Tensor | None, kinds: Tensor | None, alike: int
 ) -> Tensor:
     """Returns (batch, window, slot, head, channel).
 
@@ -93,7 +93,7 @@ def attend_in_windows(
     return by_window(attend, query, key, value, added)
 
 
-def apart(parts: Parts) -> tuple[Tensor, ...]:
+def apart(parts: Projected) -> tuple[Tensor, ...]:
     return parts.unbind(3) if isinstance(parts, Tensor) else parts
 
 

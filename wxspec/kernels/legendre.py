@@ -45,6 +45,13 @@ class Bands(NamedTuple):
         """From (order, degree, row)."""
         return np.concatenate([table[m, n, : self.half].ravel() for m, n, *_ in self.pieces()])
 
+    def unpacked(self, packed: Tensor) -> Tensor:
+        table = packed.new_zeros(self.orders, self.degrees, self.rows)
+        for orders, degrees, is_odd, north in self.tables(packed):
+            table[orders, degrees, self.rows - self.half :] = -north.flip(2) if is_odd else north.flip(2)
+            table[orders, degrees, : self.half] = north
+        return table
+
     def tables(self, packed: Tensor) -> Iterator[tuple[slice, slice, int, Tensor]]:
         start = 0
         for orders, degrees, is_odd, shape in self.pieces():
@@ -56,10 +63,7 @@ class Bands(NamedTuple):
 @Kernel
 def legendre_product(x: Tensor, packed: Tensor, bands: Bands, analyses: bool) -> Tensor:
     """(order, row, column) to (order, degree, column) if it `analyses`, and else the transpose of that."""
-    table = packed.new_zeros(bands.orders, bands.degrees, bands.rows)
-    for orders, degrees, is_odd, north in bands.tables(packed):
-        table[orders, degrees, bands.rows - bands.half :] = -north.flip(2) if is_odd else north.flip(2)
-        table[orders, degrees, : bands.half] = north
+    table = bands.unpacked(packed)
     return (table if analyses else table.mT).to(x.dtype) @ x
 
 

@@ -21,6 +21,7 @@ Row = dict[str, Any]
 
 FORMAT = 1
 DEFAULT, NO_OPTIMIZE, COMPILED = "default", "no-optimize", "compiled"
+SPLIT = "split"
 PASSED, FAILED, NOT_REACHED = "passed", "failed", "not reached"
 _ENDING_SECONDS = 10
 _SHARES = 3
@@ -34,25 +35,30 @@ def suite() -> dict[str, Any]:
     return yaml.safe_load((files("wxspec.selftest") / "models.yaml").read_text(encoding="utf-8"))
 
 
-def selftest(specs: list[str], minutes: float, say: Callable[[str], None]) -> dict[str, Any]:
+def selftest(
+    specs: list[str], minutes: float, say: Callable[[str], None], devices: int = 1
+) -> dict[str, Any]:
     """Compiled steps come last, since compiling takes longest. The time may not reach them all."""
     end = time.monotonic() + 60 * minutes - _ENDING_SECONDS
 
-    def rows_of(words: list[str], checks_left: int) -> tuple[list[Row], Row]:
+    def rows_of(words: list[str], checks_left: int, ranks: int = 1) -> tuple[list[Row], Row]:
         say(f"Checking {' '.join(words)}")
-        return _checked(words, (end - time.monotonic()) * min(_SHARES / checks_left, 1))
+        return _checked(words, (end - time.monotonic()) * min(_SHARES / checks_left, 1), ranks)
 
     found, ending = rows_of(["machine"], 1)
     if not found:
         raise RunError(f"torch cannot multiply matrices here: {ending['failure'] or 'the time ran out'}")
-    machine = found[0]
+    machine = found[0] | {"devices": devices}
     backends, ending = rows_of(["backends"], len(specs) + 1)
     backends += [{"kernel": "others", "backend": None} | ending] * (ending["status"] != PASSED)
-    turns = [(name, [DEFAULT, NO_OPTIMIZE], len(specs) - place) for place, name in enumerate(specs)]
+    needed = [(name, [DEFAULT, NO_OPTIMIZE]) for name in specs] + [
+        (name, [SPLIT]) for name in specs if devices > 1
+    ]
+    turns = [(*turn, len(needed) - place) for place, turn in enumerate(needed)]
     turns += [(name, [COMPILED], 1) for name in specs if machine["kind"] == "cuda"]
     steps: list[Row] = []
     for name, variants, checks_left in turns:
-        found, ending = rows_of(["steps", name, *variants], checks_left)
+        found, ending = rows_of(["steps", name, *variants], checks_left, devices if SPLIT in variants else 1)
         steps += found + [{"spec": name, "variant": each} | ending for each in variants[len(found) :]]
     steps = _compared(sorted(steps, key=lambda row: specs.index(row["spec"])), machine)
     passed = all(
@@ -62,12 +68,12 @@ def selftest(specs: list[str], minutes: float, say: Callable[[str], None]) -> di
     return {"format": FORMAT, "passed": passed, "machine": machine, "backends": backends, "steps": steps}
 
 
-def _checked(words: list[str], seconds: float) -> tuple[list[Row], Row]:
+def _checked(words: list[str], seconds: float, ranks: int = 1) -> tuple[list[Row], Row]:
     """The rows that a check came to print, and what stands for any that it did not."""
     if seconds <= 0:
         return [], {"status": NOT_REACHED, "failure": None}
     with TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
-        command = [sys.executable, "-P", "-m", "wxspec.selftest.checks", *words]
+        command = [sys.executable, "-P", "-m", "wxspec.selftest.checks", str(ranks), *words]
         process = subprocess.Popen(command, stdout=output, stderr=output)
         try:
             with suppress(subprocess.TimeoutExpired):
@@ -103,7 +109,7 @@ def _compared(steps: list[Row], machine: Row) -> list[Row]:
     """Each with the graph as written, from the same weights."""
     written = {row["spec"]: row for row in steps if row["variant"] == NO_OPTIMIZE and row["status"] == PASSED}
     for row in (row for row in steps if row["status"] == PASSED):
-        row["rate_share"] = row["flops"] / row["seconds"] / machine["matrix_flops_per_second"]
+        row["rate_share"] = row["flops"] / row["ranks"] / row["seconds"] / machine["matrix_flops_per_second"]
         if (plain := written.get(row["spec"])) and plain is not row:
             row["speedup"] = plain["seconds"] / row["seconds"]
             for what, allowed in _TOLERANCES.items():

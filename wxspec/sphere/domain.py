@@ -29,6 +29,10 @@ class Domain(ABC):
         """The space axis as users see it: (latitude, longitude), or (cell,)."""
         return (self.size,)
 
+    def parts(self, count: int) -> list[Indices] | None:
+        """Its points, ascending, for each of `count` ranks. None if it cannot give each of them some."""
+        return None
+
     @abstractmethod
     def __str__(self) -> str:
         """A short name for tables and messages."""
@@ -68,6 +72,10 @@ class Grid(Domain):
         """(size, 3), with z towards the north pole and x towards longitude 0."""
         return unit_vectors(*self.coordinates)
 
+    def parts(self, count: int) -> list[Indices] | None:
+        """Bands from north to south, so that most neighbours on any grid lie on the same rank."""
+        return evenly(np.argsort(-self.coordinates[0].round(9), kind="stable"), count)
+
 
 class StructuredGrid(Grid):
     """Rows by columns, flattened with the columns fastest. As on a map: top down, and left to right."""
@@ -83,6 +91,9 @@ class StructuredGrid(Grid):
     def size(self) -> int:
         return self.shape[0] * self.shape[1]
 
+    def parts(self, count: int) -> list[Indices] | None:
+        return evenly(np.arange(self.size).reshape(self.shape), count)
+
     @abstractmethod
     def at(self, row: Floats, column: Floats) -> Floats:
         """Unit vectors at places between the points, or up to a step beyond the outermost."""
@@ -90,6 +101,17 @@ class StructuredGrid(Grid):
     @abstractmethod
     def merged(self, rows: Sequence[int], columns: Sequence[int]) -> "StructuredGrid":
         """One point in the middle of each block of points. Blocks end where the next begin: [0, 3, 6, 8]."""
+
+
+def evenly(points: Indices, count: int) -> list[Indices] | None:
+    """Runs along the first axis, the longer ones first."""
+    return [np.sort(run, None) for run in np.array_split(points, count)] if len(points) >= count else None
+
+
+def in_turn(shape: tuple[int, int, int], count: int) -> list[Indices] | None:
+    """Every `count`-th along the second axis. Long and short waves then spread evenly over the ranks."""
+    points = np.arange(np.prod(shape)).reshape(shape)
+    return [points[:, first::count].ravel() for first in range(count)] if shape[1] >= count else None
 
 
 def values_at(axis: Sequence[float], places: Floats) -> Floats:

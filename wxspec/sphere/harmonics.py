@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import DTypeLike
 
-from wxspec.sphere.domain import Domain, Floats
+from wxspec.sphere.domain import Domain, Floats, Indices, in_turn
 from wxspec.sphere.latlon import LatLonGrid
 
 
@@ -27,6 +27,9 @@ class Spectrum(Domain):
     @property
     def size(self) -> int:
         return self.degrees * self.orders * 2
+
+    def parts(self, count: int) -> list[Indices] | None:
+        return in_turn(self.shape, count)
 
     def __str__(self) -> str:
         return f"spectrum {self.degrees}×{self.orders}"

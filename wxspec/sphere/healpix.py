@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from wxspec.sphere.domain import Floats, Grid
+from wxspec.sphere.domain import Floats, Grid, Indices, evenly
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,9 @@ class HealpixGrid(Grid):
     @property
     def area_weights(self) -> Floats:
         return np.ones(self.size)
+
+    def parts(self, count: int) -> list[Indices] | None:
+        return evenly(np.arange(self.size), count)
 
     def __str__(self) -> str:
         return f"HEALPix {self.nside}"

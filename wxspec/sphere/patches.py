@@ -59,6 +59,47 @@ class Patches:
         return self.fine.merged(rows, columns)
 
 
+@dataclass(frozen=True)
+class Band(Patches):
+    """Some `lines` of patches, as the patches of the points that they cover. `coarse` is not theirs."""
+
+    lines: range = range(0)
+
+    @classmethod
+    def of(cls, patches: Patches, lines: range) -> "Band":
+        return cls(patches.fine, patches.shape, patches.crop, patches.centred, lines)
+
+    @property
+    def _axis(self) -> int:
+        return int(isinstance(self.fine, HealpixGrid))
+
+    @property
+    def _whole(self) -> Patches:
+        return Patches(self.fine, self.shape, self.crop, self.centred)
+
+    @property
+    def fine_lines(self) -> range:
+        """The last band also has the lines that are cropped."""
+        whole, axis, lines = self._whole, self._axis, self.lines
+        start, stop = (self.shape[axis] * line - whole.offset[axis] for line in (lines.start, lines.stop))
+        return range(max(start, 0), whole.extent[axis] if lines.stop == whole.counts[axis] else stop)
+
+    @property
+    def extent(self) -> Pair:
+        return self._with(self._whole.extent, len(self.fine_lines))
+
+    @property
+    def counts(self) -> Pair:
+        return self._with(self._whole.counts, len(self.lines))
+
+    @property
+    def offset(self) -> Pair:
+        return self._with(self._whole.offset, 0) if self.lines.start else self._whole.offset
+
+    def _with(self, pair: Pair, along_lines: int) -> Pair:
+        return (pair[0], along_lines) if self._axis else (along_lines, pair[1])
+
+
 def patches_of(domain: Domain, patch: int | Pair, crop: bool = False, centred: bool = False) -> Patches:
     """`patch` is rows and columns. One number stands for both, or on HEALPix for the pixels in a patch."""
     if isinstance(domain, HealpixGrid):

@@ -64,6 +64,12 @@ class Windows:
         labels, times = np.frombuffer(b"".join(known), rows.dtype).reshape(-1, *rows.shape[1:]).swapaxes(0, 1)
         return (labels[:, :, None] == labels[:, None]) & (times[:, :, None] >= times[:, None]), kinds
 
+    def among(self, chosen: Indices, points: Indices, space: int) -> "Windows":
+        """The `chosen` windows, for tokens that have only these of all `space` points."""
+        tokens, (sheet, point) = self.tokens // space * len(points), np.divmod(self.index[chosen], space)
+        index = np.minimum(sheet * len(points) + np.searchsorted(points, point), tokens)
+        return replace(self, tokens=tokens, index=index, labels=self.labels[chosen])
+
     def times(self, inner: "Windows") -> "Windows":
         """The windows of two axes together, with `inner` running faster in tokens, windows and slots."""
 

@@ -10,6 +10,7 @@ import torch
 
 from wxspec.batch import Batch
 from wxspec.blocks.draws import member_keys, stream_of
+from wxspec.compiler.sources import share_of
 from wxspec.data.samples.prefetch import prefetched
 from wxspec.data.samples.samples import Samples
 from wxspec.scoring.starts import split_starts
@@ -38,6 +39,7 @@ class Loader:
             validated = split_starts(samples, "validation", self.horizon.window, spec.evaluate.every)
             self.validation_starts = rows_at(samples, validated)
         self.schedule = Schedule(spec.train, len(self.training_starts))
+        self.share = share_of(samples.signature, ranks.group)
         self.seed, self.seconds_waited = spec.train.seed, 0.0
         """For data, in all."""
 
@@ -61,12 +63,10 @@ class Loader:
     def _read(
         self, steps: Iterable[tuple[int, Indices]], horizon: Horizon
     ) -> Generator[MicroBatch, None, None]:
-        shares = (
-            (step, share_out(rows, self.ranks.rank, self.ranks.size, self.micro_batch))
-            for step, rows in steps
-        )
+        shares = ((step, share_out(rows, *self.ranks.share, self.micro_batch)) for step, rows in steps)
         passes, ahead = tee((one, step, one is share[-1]) for step, share in shares for one in share)
-        batches = prefetched(self.samples, (one.rows for one, *_ in ahead), horizon.window, self.ranks.device)
+        row_lists = (one.rows for one, *_ in ahead)
+        batches = prefetched(self.samples, row_lists, horizon.window, self.ranks.device, self.share)
         with closing(batches):
             for one, step, is_last in passes:
                 asked = time.perf_counter()

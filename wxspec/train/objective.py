@@ -11,6 +11,7 @@ from wxspec.batch import Batch
 from wxspec.blocks.draws import start_keys
 from wxspec.blocks.hoisting import unhoisted
 from wxspec.compiler.model import Model
+from wxspec.compiler.passes.exchange import Group
 from wxspec.inference.rollout import Step, forcings_of, rollout, rollout_window, target_channels
 from wxspec.spec.frame import Window
 from wxspec.spec.spec import Spec
@@ -40,6 +41,8 @@ class Objective(nn.Module):
         self.in_changes = spec.train.loss.scale == "change"
         with model.device:  # On the meta device, no large table is made.
             self.loss = WeightedLoss(spec, model.signature, model.statistics, model.outputs)
+            if isinstance(model.parts, Group):
+                self.loss.narrow_to(model.parts)
         self.register_buffer("channels", torch.as_tensor(target_channels(model)), persistent=False)
 
     @property
@@ -62,7 +65,7 @@ class Objective(nn.Module):
     def example_batch(self, samples: int, horizon: Horizon) -> Batch:
         """Noise for all times of the horizon."""
         batch, signature, window = self.model.example_batch(samples), self.model.signature, horizon.window
-        shape = samples, len(window.targets), signature.grid.size, len(signature.state + signature.diagnostic)
+        shape = samples, len(window.targets), len(batch.static), len(signature.state + signature.diagnostic)
         forcing = batch.forcing[:, :1].repeat(1, len(window.inputs + window.targets), 1, 1)
         key = start_keys(0, batch.time, range(self.members)) if self.takes_key else None
         external = {
@@ -72,7 +75,7 @@ class Objective(nn.Module):
         return replace(batch, forcing=forcing, target=target, key=key, external=external)
 
     def forward(self, batch: Batch, horizon: Horizon) -> Tensor:
-        """The sum over the samples of their mean loss over the horizon."""
+        """The sum over the samples of their mean loss over the horizon. If they are split, a rank's share."""
         inputs = replace(batch, target=None)
         if self.takes_key and batch.key is None:
             inputs = replace(inputs, key=start_keys(0, batch.time, range(self.members)))

@@ -1,9 +1,11 @@
 """The one planner: the size of a pass and the nodes to recompute, from passes traced on the meta device."""
 
+import copy
+import math
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate
 
@@ -14,18 +16,22 @@ from wxspec.compiler.adapters import adapt
 from wxspec.compiler.cost.recomputation import recompute, worth_recomputing
 from wxspec.compiler.cost.tracing import Operation, StepTrace
 from wxspec.compiler.model import Model
+from wxspec.compiler.passes.exchange import Group
+from wxspec.compiler.passes.split import check_split, split_model
 from wxspec.data.samples.prefetch import AHEAD
-from wxspec.errors import SpecError
+from wxspec.errors import SpecError, UserError
 from wxspec.kernels.dispatch import Form, dispatching, kind_of
 from wxspec.kernels.tuning import Call, recording
 from wxspec.spec.spec import Spec
 from wxspec.train.cards import Efficiency
+from wxspec.train.distributed.cluster import check_space
 from wxspec.train.distributed.parallel import gathered_bytes, shard_count
 from wxspec.train.machine import Machine
 from wxspec.train.objective import Objective
 
 ALLOCATOR_SLACK = 1.6
 """Bytes that the CPU takes for each byte of small activations. Fitted to benchmarks/memory.py."""
+_MOST_IN_SPACE = 256
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,8 @@ class StepPlan:
     limit: float
     operations: list[Operation] = field(repr=False)
     """Of one pass."""
+    received_bytes: int = 0
+    """From the ranks that share its samples, in one pass."""
 
     @property
     def memory_bytes(self) -> int:
@@ -59,13 +67,20 @@ def update_operation(weight_bytes: int) -> Operation:
 
 
 class Planner:
-    def __init__(self, objective: Objective, spec: Spec, machine: Machine) -> None:
-        """The objective's model, the outline, is on the meta device."""
-        self.objective, self.spec, self.machine = objective.to("meta"), spec, machine
+    def __init__(self, objective: Objective, spec: Spec, machine: Machine, rank: int = 0) -> None:
+        """The objective's model is on the meta device. Where samples are split, the outline is the part of
+        one `rank`. All follow the plan of the first, whose part is the largest.
+        """
+        self.spec, self.machine, self._whole = spec, machine, objective.to("meta")
         self.precision, self.horizon = machine.precision(spec), objective.horizon(spec.train.rollout)
-        self._unused = objective.model.unused_parameters()
-        self.outline = outline = self.prepared(objective.model)
-        self.share = -(-spec.train.batch // machine.ranks)
+        self._unused, self.group = objective.model.unused_parameters(), Group(rank, spec.train.space)
+        outline = self.prepared(objective.model)
+        if self.group.count > 1:
+            self._check_split()
+            outline = split_model(copy.deepcopy(outline), self.group)
+            objective = type(objective)(outline, spec).to("meta")
+        self.objective, self.outline = objective, outline
+        self.share = -(-spec.train.batch * self.group.count // machine.ranks)
         """The samples of one rank in a step."""
         self.shards = shard_count(spec, machine.ranks, machine.ranks_on_node)
         trained, frozen = (
@@ -79,6 +94,36 @@ class Planner:
         self.state_bytes = copies * trained + frozen + sum(each.nbytes for each in self.objective.buffers())
         if self.shards > 1:
             self.state_bytes += gathered_bytes(outline, self.precision.dtype)
+
+    def _check_split(self) -> None:
+        try:
+            check_split(self._whole.model.signature.grid, self.group.count)
+            check_space(self.group.count, self.machine.ranks)
+        except UserError as error:
+            raise SpecError(error.cause, error.fix, self.spec.place("train", "space")) from None
+
+    def for_rank(self, rank: int) -> "Planner":
+        """Among those that share a sample."""
+        return Planner(self._whole, self.spec, self.machine, rank) if rank else self
+
+    def space_that_fits(self, plan: StepPlan) -> int | None:
+        """For a plan that does not fit: a power of two of ranks for a sample, with which it was found to."""
+        ranks, grid = self.group.count, self._whole.model.signature.grid
+        most, planner = grid.shape[0], self
+        while not plan.fits:
+            # Tables shrink too, so this many may be enough, and fewer cannot be.
+            tables = sum(each.nbytes for each in planner.objective.buffers())
+            if (room := plan.limit - plan.state_bytes + tables) <= 0:
+                return None
+            needed = ranks * (plan.pass_bytes + tables) / room
+            if (ranks := 2 ** math.ceil(math.log2(needed))) > min(most, _MOST_IN_SPACE):
+                return None
+            spec = replace(self.spec, train=self.spec.train.model_copy(update={"space": ranks}))
+            planner = Planner(
+                self._whole, spec, replace(self.machine, ranks=math.lcm(ranks, self.machine.ranks))
+            )
+            plan = planner.traced(plan.samples, plan.recomputed, plan.limit)
+        return ranks
 
     def prepared(self, model: Model) -> Model:
         """Decides which weights train, for the outline and the real model alike."""
@@ -155,7 +200,7 @@ class Planner:
             weight.grad = torch.empty_like(weight) if weight.requires_grad else None
         recompute(self.outline, recomputed)
         slack = ALLOCATOR_SLACK if self.machine.device.type == "cpu" else 1.0
-        batch = self.objective.example_batch(samples, self.horizon)
+        batch, self.group.bytes_received = self.objective.example_batch(samples, self.horizon), 0
         with self.as_planned(), StepTrace(slack) as trace:
             if (loss := self.objective(batch, self.horizon)).requires_grad:
                 loss.backward()
@@ -164,7 +209,8 @@ class Planner:
         assert batch.target is not None
         read = (1 + AHEAD) * (batch.state.nbytes + batch.forcing.nbytes + batch.target.nbytes)
         pass_bytes = trace.peak + read + batch.static.nbytes
-        return StepPlan(samples, recomputed, self.state_bytes, pass_bytes, limit, trace.operations)
+        traced = trace.operations, self.group.bytes_received
+        return StepPlan(samples, recomputed, self.state_bytes, pass_bytes, limit, *traced)
 
     def seconds_for_a_sample(self, plan: StepPlan) -> float:
         """Forward and backward through the whole rollout, with its share of the optimiser's step."""
@@ -197,6 +243,8 @@ class Planner:
     def _remedies(self, plan: StepPlan, is_budget: bool) -> Iterator[str]:
         if is_budget:
             yield "raise the budget"
+        if space := self.space_that_fits(plan):
+            yield f"split each sample with --devices {space} --set train.space={space}"
         yield "make the model's width or its grid smaller, with --set or --profile"
         if plan.state_bytes < plan.limit and self.spec.train.rollout > 1:
             yield "set train.recompute_calls or train.rollout_gradients"

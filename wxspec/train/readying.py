@@ -11,6 +11,7 @@ from wxspec.compiler.cost.count import ModelCount
 from wxspec.compiler.cost.recomputation import recompute, work_by_node
 from wxspec.compiler.model import Model
 from wxspec.compiler.passes.regions import LEAST_SHARE, compile_regions, use_own_cache, why_not_compile
+from wxspec.compiler.passes.split import split_model
 from wxspec.errors import RunError
 from wxspec.kernels import tuning
 from wxspec.kernels.dispatch import TUNED, kind_of
@@ -46,7 +47,7 @@ class Readying:
 
     def trainer(self, earlier: dict[str, Any]) -> Trainer:
         """`earlier` is what `record` gave when the run last started on such a device, or is empty."""
-        model, self.tightened_to = self.build(), earlier.get("memory_limit")
+        model, self.tightened_to = self._model(), earlier.get("memory_limit")
         if self.is_tuned:
             self._tune(model, earlier.get("kernels", []))
         if self.is_tuned or self.tightened_to:  # The back ends that were chosen may keep more, or less.
@@ -65,7 +66,10 @@ class Readying:
             del trainer, model
             gc.collect()
             torch.cuda.empty_cache()
-            model = self.build()
+            model = self._model()
+
+    def _model(self) -> Model:
+        return split_model(self.build(), self.ranks.group)
 
     def record(self) -> dict[str, Any]:
         return {
@@ -79,24 +83,26 @@ class Readying:
     def _tune(self, model: Model, earlier: list[dict[str, Any]]) -> None:
         def choices() -> list[dict[str, Any]]:
             tuning.adopt(earlier)
-            outline = self.planner.outline
-            tables = {id(table): model.get_buffer(name) for name, table in outline.named_buffers()}
-            calls = self.planner.kernel_calls(self.plan.samples)
+            planner = self.planner.for_rank(self.ranks.group.rank)
+            tables = {id(table): model.get_buffer(name) for name, table in planner.outline.named_buffers()}
+            calls = planner.kernel_calls(self.plan.samples)
             tuning.tune(calls, tables, self.ranks.device, lambda text: self.say(f"Warning: {text}"))
             return tuning.listed_choices()
 
         if self.spec.train.optimize:
             use_own_cache()
             self.say("Checking and timing the kernels' back ends. Later runs find the choice in the cache.")
-            tuning.adopt(self.ranks.on_first(choices))
+            # The parts of a sample differ in size, so each rank of the first group tunes for its own.
+            for found in reversed(self.ranks.gather([] if self.ranks.share[0] else choices())):
+                tuning.adopt(found)
 
     def _compiles(self) -> bool:
         train = self.spec.train
-        samples = self.schedule.steps * train.batch / self.ranks.size
+        samples = self.schedule.steps * train.batch / self.ranks.share[1]
         if self.is_tuned:
             is_long = samples * self.planner.seconds_for_a_sample(self.plan) >= _SECONDS_WORTH_COMPILING
         else:
-            is_long = samples * train.members * self.count.flops_train >= _FLOPS_WORTH_COMPILING
+            is_long = samples * train.members * self.count.flops_train / train.space >= _FLOPS_WORTH_COMPILING
         if not train.optimize or not (is_long if train.compile == "auto" else train.compile):
             return False
         obstacle = why_not_compile(self.ranks.device)
@@ -112,6 +118,7 @@ class Readying:
         is_allowed = self.is_tuned and train.optimize and train.compile is not False
         # FSDP gathers weights between the nodes, and fp16 scales the loss between the two passes.
         is_whole = (train.parallel == "ddp" or not self.ranks.joined) and train.precision != "fp16"
+        is_whole = is_whole and train.space == 1
         is_small = not plan.recomputed and 3 * plan.memory_bytes <= plan.limit
         suits = is_allowed and is_whole and is_small and can_replay(self.planner.objective)
         return suits and self.planner.waits_for_host(plan)
@@ -138,7 +145,8 @@ class Readying:
             trainer.rehearse(work)
         except Exception as error:  # Compilers have many kinds. One that is not theirs will come again.
             is_full = isinstance(error, torch.OutOfMemoryError) or "can't allocate memory" in str(error)
-            if isinstance(error, RunError) or not (is_full or can_do_without):
+            # The other ranks of a sample may be waiting in an exchange, and cannot be asked to try again.
+            if isinstance(error, RunError) or not (is_full or can_do_without) or self.spec.train.space > 1:
                 raise
             failure = _OUT_OF_MEMORY if is_full else str(error).strip().partition("\n")[0] or repr(error)
         if trainer.parallel.shards > 1:  # The others may be waiting for the weights of a rank that failed.

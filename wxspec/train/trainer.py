@@ -61,7 +61,7 @@ class Trainer:
 
     def backward(self, step: int, passes: Iterable[MicroBatch]) -> Tensor:
         """Accumulates the gradient of one step. Returns this rank's share of the loss."""
-        seed_device(self.schedule.noise_seed(step, self.ranks.rank), self.ranks.device)
+        seed_device(self.schedule.noise_seed(step, self.ranks.share[0]), self.ranks.device)
         total = torch.zeros((), device=self.ranks.device)
         for work in passes:
             with self.parallel.accumulating(not work.is_last):

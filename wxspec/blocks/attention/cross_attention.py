@@ -1,5 +1,7 @@
 """Attention from one set of levels to another, in each column on its own."""
 
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import torch
@@ -10,13 +12,14 @@ from torch.nn import functional
 from wxspec.blocks.block import Block, Context, Shape
 from wxspec.blocks.field import Field, broadcast
 from wxspec.blocks.layers import Linear, head_size, weights_for
+from wxspec.blocks.parts import Parts, Reach
 from wxspec.blocks.residual import ResidualBlock, ResidualOptions
 from wxspec.kernels.attention import attend
 from wxspec.spec.section import Count, NonNegative, Rate, Section
 from wxspec.sphere.domain import Everywhere
 
 
-class Latents(Block, name="latents", effects=()):
+class Latents(Block, name="latents", effects=(), reach="point"):
     """Learned levels, the same in every column, as queries for `cross-attention`. Its input is not read."""
 
     class Options(Section):
@@ -53,6 +56,7 @@ class CrossAttention(ResidualBlock, name="cross-attention", effects=()):
         super().__init__()
         self.heads, self.optimize = options.heads, model.optimize
         self.dropout = self.has_dropout(options.attention_dropout)
+        self.drawing: Callable[[], AbstractContextManager[None]] = nullcontext
         inner = self.heads * (options.head_size or head_size(x.channels, self.heads))
         self.query = Linear(x.channels, inner, options.bias)
         self.key_value = Linear(context.channels, 2 * inner, options.bias)
@@ -69,6 +73,11 @@ class CrossAttention(ResidualBlock, name="cross-attention", effects=()):
             model,
         )
 
+    def narrow_to(self, parts: Parts) -> Reach:
+        if self.dropout:
+            self.drawing = parts.drawing_apart
+        return Reach()
+
     def branch(self, x: Tensor, context: Tensor) -> Tensor:
         if self.shares_queries and x.shape[0] == 1:
             return self.out(self._with_shared_queries(x[0, 0, :, 0], context))
@@ -81,7 +90,8 @@ class CrossAttention(ResidualBlock, name="cross-attention", effects=()):
                 *self.key_value(context).chunk(2, -1),
             )
         )
-        heads = attend.when(self.optimize)(query, key, value, None, self.dropout * self.training, None)
+        with self.drawing() if self.training else nullcontext():
+            heads = attend.when(self.optimize)(query, key, value, None, self.dropout * self.training, None)
         return self.out(rearrange(heads, "(b t s) head l d -> b t l s (head d)", b=batch, t=times))
 
     def _with_shared_queries(self, queries: Tensor, context: Tensor) -> Tensor:
@@ -92,7 +102,8 @@ class CrossAttention(ResidualBlock, name="cross-attention", effects=()):
         scaled = query * query.shape[-1] ** -0.5
         to_logits = einsum(scaled, to_keys.unflatten(0, (self.heads, -1)), "q head d, head d c -> head q c")
         logits = functional.linear(context, to_logits.flatten(0, 1))
-        weights = functional.dropout(logits.softmax(2), self.dropout, self.training)
+        with self.drawing() if self.training else nullcontext():
+            weights = functional.dropout(logits.softmax(2), self.dropout, self.training)
         # The keys' bias adds the same to every logit, which changes nothing.
         values = functional.linear(context, to_values, None if bias is None else bias.chunk(2)[1])
         weights, values = (part.unflatten(-1, (self.heads, -1)) for part in (weights, values))

@@ -15,10 +15,11 @@ from einops import rearrange
 from torch import Tensor
 
 from wxspec.blocks.block import TableHolder
+from wxspec.blocks.parts import Parts, Reach
 from wxspec.kernels.attention import attend
 from wxspec.kernels.gathers import Runs, to_members
 from wxspec.sphere.cropped import spacing, uncropped
-from wxspec.sphere.domain import Floats, Grid, Indices
+from wxspec.sphere.domain import Domain, Floats, Grid, Indices
 from wxspec.sphere.graphs.edges import AdjacentEdges
 from wxspec.sphere.mesh import IcosahedralMesh
 
@@ -38,19 +39,41 @@ class Neighbourhoods(TableHolder):
 
     def __init__(self, tiles: "HopTiles | BoxTiles", optimize: bool) -> None:
         super().__init__()
-        self.optimize = optimize
-        queries, keys = tiles.queries.ravel(), tiles.keys.clip(min=0).ravel()
-        self.table("queries", queries)
-        self.table(
-            "places", lambda: np.unique(queries, return_index=True)[1], torch.int64, [queries.max() + 1]
-        )
-        self.table("keys", keys)
-        self.table("keys_order", lambda: np.argsort(keys, kind="stable"), torch.int64, keys.shape)
-        starts = np.cumsum(counts := np.bincount(keys)) - counts
-        self.table("keys_starts", starts)
-        shape = *tiles.queries.shape, tiles.keys.shape[1] // 8
+        self.optimize, self.tiles = optimize, tiles
+        queries, shape = tiles.queries.ravel(), (*tiles.queries.shape, tiles.keys.shape[1] // 8)
+        self._keep_slots(queries, tiles.keys.clip(min=0).ravel())
+        self.table("places", self._places, torch.int64, [queries.max() + 1])
         self.table("packed_mask", lambda: tiles.packed_mask, torch.uint8, shape)
         self.table("bits", 2 ** np.arange(7, -1, -1), torch.uint8)
+
+    def _places(self) -> Indices:
+        return np.unique(self.tiles.queries, return_index=True)[1]
+
+    def _keep_slots(self, queries: Indices, keys: Indices, tokens: int = 0) -> None:
+        self.table("queries", queries)
+        self.table("keys", keys)
+        self.table("keys_order", lambda: np.argsort(keys, kind="stable"), torch.int64, keys.shape)
+        self.table("keys_starts", np.cumsum(counts := np.bincount(keys, minlength=tokens)) - counts)
+
+    def reach_on(self, parts: Parts, domain: Domain) -> Reach:
+        """A rank works on the tiles that hold its points, and so on those along its border as well."""
+        queries, keys, space = self.tiles.queries, self.tiles.keys, domain.size
+        tile, slot = np.divmod(self._places().reshape(-1, space), queries.shape[1])
+        chosen = [np.unique(tile[:, points]) for points in parts.of(domain)]
+        # A slot that holds no key is masked, and may read any token.
+        keys = np.where(keys < 0, queries[:, :1], keys)
+        reads = [np.union1d(queries[some] % space, keys[some] % space) for some in chosen]
+        own, points = chosen[parts.rank], reads[parts.rank]
+        local = (
+            each[own] // space * len(points) + np.searchsorted(points, each[own] % space)
+            for each in (queries, keys)
+        )
+        own_queries, own_keys = local
+        self._keep_slots(own_queries.ravel(), own_keys.ravel(), len(tile) * len(points))
+        among_own = np.searchsorted(own, tile[:, points]).clip(max=len(own) - 1)
+        self.table("places", (among_own * queries.shape[1] + slot[:, points]).ravel())
+        self.cut_table("packed_mask", own, 0)
+        return parts.with_halo(domain, reads)
 
     def forward(self, query: Tensor, key: Tensor, value: Tensor) -> Tensor:
         """On (batch, head, point, head channel)."""

@@ -84,8 +84,9 @@ class OffsetBias(TableHolder):
             self.network = None
             self.weight = nn.Parameter(BIAS_DEVIATION * torch.randn(tables, heads, math.prod(entries)))
 
-    def forward(self) -> Tensor:
+    def forward(self, tables: Tensor | None = None) -> Tensor:
         values = 16 * self.network(self.offsets).T[None].sigmoid() if self.network else self.weight
+        values = values if tables is None else values.index_select(0, tables)
         return values.index_select(2, self.index).unflatten(2, (self.slots, self.slots))
 
 

@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import numpy as np
 from einops import rearrange
 from pydantic import Field as Constraint
 from torch import Tensor, nn
@@ -13,6 +14,7 @@ from wxspec.blocks.attention.positions import positions_of
 from wxspec.blocks.block import Context
 from wxspec.blocks.field import Axis, Field
 from wxspec.blocks.layers import Linear
+from wxspec.blocks.parts import Move, Parts, Reach, only
 from wxspec.errors import SpecError
 from wxspec.kernels.attention import attend, attend_nearby, in_bands
 from wxspec.spec.section import Count, Rate
@@ -39,7 +41,8 @@ class Attention(SelfAttention, name="attention", effects=()):
         lengths = dict(zip(("time", "level", "space"), x.shape, strict=False))
         within = " ".join(axis for axis in lengths if axis in options.over)
         across = " ".join(axis for axis in lengths if axis not in options.over)
-        self.lengths, self.reach = lengths, options.reach
+        self.within, self.reach = within.split(), options.reach
+        self.gather: Move | None = None
         self.optimize = context.optimize
         self.to_heads = f"b time level space (part head d) -> part (b {across}) head ({within}) d"
         self.from_heads = f"(b {across}) head ({within}) d -> b time level space (head d)"
@@ -64,10 +67,34 @@ class Attention(SelfAttention, name="attention", effects=()):
         self.dropout = nn.Dropout(options.dropout)
         self.connect(options, x, x.with_channels(x.channels), condition, context)
 
+    def narrow_to(self, parts: Parts) -> Reach | None:
+        domain = self.inputs["x"].domain
+        if "space" not in self.within:
+            return Reach()
+        if self.near:
+            reach = self.near.reach_on(parts, domain)
+        elif not self.reach:  # Each rank's queries attend to the keys of all.
+            reach, self.gather = Reach(parts.of(domain)), parts.gather(domain)
+        elif self.within == ["space"]:
+            runs, band = np.array_split(np.arange(domain.size), parts.count), self.reach
+            reads = [np.arange(max(run[0] - band, 0), min(run[-1] + 1 + band, domain.size)) for run in runs]
+            reach = Reach(reads, only(reads, runs))
+        else:
+            return None
+        if self.rotary and reach.reads:
+            tokens = np.arange(len(self.rotary.cos)).reshape(-1, domain.size)[:, reach.reads[parts.rank]]
+            for name in ("cos", "sin"):
+                self.rotary.cut_table(name, tokens.ravel())
+        return reach
+
     def branch(self, x: Tensor) -> Tensor:
         qkv = functional.linear(x, *self.qkv_weights(x))
         query, key, value = rearrange(qkv, self.to_heads, part=3, head=self.heads).unbind()
         query, key = self.prepared(query, key)
+        if self.gather:
+            key, value = (
+                self.gather(each.unflatten(2, (-1, x.shape[3]))).flatten(2, 3) for each in (key, value)
+            )
         if self.near:
             result = self.near(query, key, value)
         elif self.reach:
@@ -75,4 +102,5 @@ class Attention(SelfAttention, name="attention", effects=()):
             result = nearby(query, key, value, self.reach)
         else:
             result = attend.when(self.optimize)(query, key, value, None, 0.0, None)
-        return self.dropout(self.out(rearrange(result, self.from_heads, **self.lengths)))
+        lengths = dict(zip(("time", "level", "space"), x.shape[1:4], strict=True))
+        return self.dropout(self.out(rearrange(result, self.from_heads, **lengths)))

@@ -1,5 +1,8 @@
 """Attention within windows of neighbouring tokens."""
 
+import math
+from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, Self, get_args
 
 import numpy as np
@@ -12,14 +15,17 @@ from wxspec.blocks.attention.positions import BIAS_DEVIATION, OffsetBias, Shared
 from wxspec.blocks.block import Context
 from wxspec.blocks.field import Field
 from wxspec.blocks.layers import Linear
+from wxspec.blocks.parts import Parts, Reach
 from wxspec.blocks.resizing import stretched
-from wxspec.kernels.attention import Parts, apart, attend, attend_in_windows, by_kind, by_window, to_heads
+from wxspec.kernels.attention import Projected, apart, attend, attend_in_windows, by_kind, by_window, to_heads
 from wxspec.kernels.gathers import Slots, from_slots, to_slots
 from wxspec.spec.section import Count, Natural, Rate, Section
 from wxspec.sphere.domain import StructuredGrid
 from wxspec.sphere.windows import Padding, Windows, Wrap, through_time, windows_of
 
 Shift = bool | Natural | tuple[Natural, Natural]
+_RUNS_ON_A_RANK = 8
+"""At the least, so that one more or less is a small share of its work."""
 
 
 class Alternate(Section):
@@ -81,31 +87,25 @@ class WindowAttention(SelfAttention, name="sw-mha", effects=()):
         if self.spans_time:
             shifts = any(shift) if isinstance(shift, tuple) else bool(shift)
             windows = through_time(windows, x.shape[0], options.times, shifts)
-        if self.is_causal:
-            self.tokens_at_a_time = windows.tokens // x.shape[0]
-            self.table("slot_times", windows.index // self.tokens_at_a_time, torch.int16)
-        self.count, self.slots = windows.index.shape
-        self.is_padded, self.is_masked = windows.index.size > windows.tokens, windows.is_masked
-        self.is_masked |= self.is_causal
-        # As written, padding reads a row of zeros after the tokens. Lowered, it is filled in afterwards.
-        last = windows.tokens - 1 if context.optimize else windows.tokens
-        self.table(
-            "index", lambda: windows.index.ravel().clip(max=last), torch.int32, shape=[windows.index.size]
+        self.windows, self.times, self.optimize = windows, x.shape[0], context.optimize
+        self.in_space = partial(
+            windows_of, x.domain, 1, options.window, 1, shift, options.padding, options.wrap
         )
-        self.table("places", lambda: windows.places, torch.int32, shape=[windows.tokens])
-        self.table("labels", lambda: windows.labels, torch.int8, shape=windows.labels.shape)
-        self.is_lowered = self.takes(context.optimize, "one gather each way between tokens and windows")
-        if self.is_lowered:
-            self._lower(windows)
-
+        self.is_masked = windows.is_masked or self.is_causal
+        self._lay_out(windows)
+        self.takes(context.optimize, "one gather each way between tokens and windows")
+        self.takes(context.optimize, "attention in windows as one kernel, with no logits kept")
+        self.takes(context.optimize and self.is_padded, "padding left out of the linear maps")
+        self.takes(context.optimize and self.is_masked, "one mask for all windows of a kind")
         if options.rotary or options.position_bias in get_args(SharedBias):
             x.structured()
         slots = np.indices(windows.sides).reshape(len(windows.sides), -1) if options.rotary else ()
         self.make_heads(options, x.channels, lambda: [(along, None) for along in slots if along.any()])
         self.position_bias: Any = None
-        self.alike, self.bands = 1, 0
+        self.alike, self.bands, self.per_table = 1, 0, self.count
         if kind := options.position_bias:
             tables = self.count // windows.per_band if kind in ("per-latitude", "earth") else 1
+            self.per_table = self.count // tables
             if tables > 1 and isinstance(x.domain, StructuredGrid):
                 self.bands = -(-x.domain.shape[0] // windows.sides[-2])
             if kind == "shared" or kind == "per-latitude":
@@ -125,19 +125,50 @@ class WindowAttention(SelfAttention, name="sw-mha", effects=()):
         by_band = stretched(weight.unflatten(0, (-1, earlier.bands)), 1, self.bands)
         return stretched(by_band, 0, len(self.get_parameter(name)) // self.bands).flatten(0, 1)
 
-    def _lower(self, windows: Windows) -> None:
-        self.takes(True, "attention in windows as one kernel, with no logits kept")
-        if self.takes(self.is_padded, "padding left out of the linear maps"):
+    def _lay_out(self, windows: Windows) -> None:
+        self.count, self.slots = windows.index.shape
+        self.is_padded = windows.index.size > windows.tokens
+        at_a_time = windows.tokens // self.times if self.is_causal else None
+        if at_a_time:
+            self.table("slot_times", windows.index // at_a_time, torch.int16)
+        # As written, padding reads a row of zeros after the tokens. Lowered, it is filled in afterwards.
+        last = windows.tokens - 1 if self.optimize else windows.tokens
+        self.table("index", lambda: windows.index.ravel().clip(max=last), torch.int32, [windows.index.size])
+        self.table("places", lambda: windows.places, torch.int32, shape=[windows.tokens])
+        self.table("labels", lambda: windows.labels, torch.int8, shape=windows.labels.shape)
+        if not self.optimize:
+            return
+        if self.is_padded:
             self.table("empty", np.flatnonzero(windows.index == windows.tokens))
         self.is_in_order = not self.is_padded and windows.is_in_order
-        if self.takes(self.is_masked, "one mask for all windows of a kind"):
-            masks, kinds = windows.masks(self.tokens_at_a_time if self.is_causal else None)
+        if self.is_masked:
+            masks, kinds = windows.masks(at_a_time)
             self.table("masks", np.where(masks, 0.0, -np.inf))
             self.table("kinds", kinds)
 
+    def narrow_to(self, parts: Parts) -> Reach:
+        """Windows are dealt out in runs that share a bias, each with all its levels and times."""
+        flat, has_tables = self.in_space(), self.per_table < self.count
+        count, space = len(flat.index), flat.tokens
+        longest = max(count // (_RUNS_ON_A_RANK * parts.count), 1)
+        run = max(n for n in range(1, longest + 1) if flat.per_band % n == 0)
+        dealt = np.array_split(np.arange(count).reshape(-1, run), parts.count)
+        # A rank with none works on the first, and its results are not used.
+        chosen = [some.ravel() if len(some) else np.arange(run) for some in dealt]
+        reads = [np.setdiff1d(flat.index[some], [space]) for some in chosen]
+        own = (np.arange(0, self.count, count)[:, None] + chosen[parts.rank]).ravel()
+        self._lay_out(replace(self.windows.among(own, reads[parts.rank], space), per_band=run))
+        self.alike = math.gcd(self.alike, run) if has_tables or self.is_masked else self.count
+        if has_tables:
+            self.table("own_tables", own[::run] // self.per_table)
+        return Reach(
+            reads,
+            [each if len(some) else np.full_like(each, -1) for each, some in zip(reads, dealt, strict=True)],
+        )
+
     def branch(self, x: Tensor) -> Tensor:
         tokens = x.flatten(1, 3) if self.spans_time else x.flatten(2, 3).flatten(0, 1)
-        result = self._lowered(tokens) if self.is_lowered else self._as_written(tokens)
+        result = self._lowered(tokens) if self.optimize else self._as_written(tokens)
         return self.dropout(result).reshape(x.shape)
 
     def _as_written(self, tokens: Tensor) -> Tensor:
@@ -165,7 +196,7 @@ class WindowAttention(SelfAttention, name="sw-mha", effects=()):
         result = self.out(heads.flatten(0, 1)).view(tokens.shape)  # On two axes, any layout needs no copy.
         return result if self.is_in_order else from_slots(result, slots)
 
-    def _parts(self, qkv: Tensor) -> Parts:
+    def _parts(self, qkv: Tensor) -> Projected:
         parts = qkv.unflatten(2, (3, self.heads, -1)).unflatten(1, (self.count, -1))
         if not self.changes_heads:
             return parts
@@ -173,8 +204,10 @@ class WindowAttention(SelfAttention, name="sw-mha", effects=()):
         return *self.prepared(query, key, heads_last=True), value
 
     def _tables(self, dtype: torch.dtype) -> Tensor:
-        tables = self.position_bias
-        return (tables() if isinstance(tables, OffsetBias) else tables).to(dtype)
+        bias, own = self.position_bias, self._buffers.get("own_tables")
+        if isinstance(bias, OffsetBias):
+            return bias(own).to(dtype)
+        return (bias if own is None else bias.index_select(0, own)).to(dtype)
 
     def _attend(self, qkv: Tensor) -> Tensor:
         """(batch, window and slot, query, key and value channels) to (batch, window and slot, channel)."""

@@ -17,7 +17,7 @@ def _result(body: SubGraph) -> Field:
     return result
 
 
-class Branch(ResidualBlock, name="branch", effects=()):
+class Branch(ResidualBlock, name="branch", effects=(), reach="point"):
     """Any nodes as the branch of a residual connection, with the norm, gate and drop path of one block."""
 
     loops = False
@@ -42,7 +42,7 @@ class Branch(ResidualBlock, name="branch", effects=()):
         return next(iter(self.body(given | {"x": x}).values()))
 
 
-class Carry(Block, name="carry", effects=()):
+class Carry(Block, name="carry", effects=(), reach="point"):
     """A field that lives on from one call of the model to the next. It has the shape of the input.
 
     The sub-graph reads its last value as `x`, which starts at zero, and any other node by its name. It

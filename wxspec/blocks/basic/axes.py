@@ -12,7 +12,7 @@ from wxspec.errors import SpecError
 from wxspec.spec.section import Count, Natural, Section
 
 
-class Fold(Block, name="fold", effects=()):
+class Fold(Block, name="fold", effects=(), reach="point"):
     """Moves the times or the levels into the channels, which then run (time or level, channel)."""
 
     class Options(Section):
@@ -35,7 +35,7 @@ class Fold(Block, name="fold", effects=()):
         return rearrange(x, self.pattern)
 
 
-class Unfold(Block, name="unfold", effects=()):
+class Unfold(Block, name="unfold", effects=(), reach="point"):
     """Undoes `fold`: parts the channels into the times or the levels of `like`."""
 
     class Options(Fold.Options):
@@ -54,7 +54,7 @@ class Unfold(Block, name="unfold", effects=()):
         return x.squeeze(self.axis).unflatten(-1, (self.count, -1)).movedim(-2, self.axis)
 
 
-class TakeChannels(Block, name="take-channels", effects=()):
+class TakeChannels(Block, name="take-channels", effects=(), reach="point"):
     """One of several equal parts of the channels, such as the half that is to gate the other."""
 
     class Options(Section):
@@ -80,7 +80,7 @@ class TakeChannels(Block, name="take-channels", effects=()):
         return x[..., self.taken]
 
 
-class AtTime(Block, name="at-time", effects=()):
+class AtTime(Block, name="at-time", effects=(), reach="point"):
     """One time of a field, without the time axis."""
 
     is_latest: Tensor
@@ -108,7 +108,7 @@ class AtTime(Block, name="at-time", effects=()):
         return x[:, -1:].where(self.is_latest, taken) if self.mixes else taken
 
 
-class TakeTimes(Block, name="take-times", effects=()):
+class TakeTimes(Block, name="take-times", effects=(), reach="point"):
     """The first times of a field, as many as `like` has, such as the forcings at the input times."""
 
     def __init__(self, options: Block.Options, x: Field, like: Shape) -> None:
@@ -122,7 +122,7 @@ class TakeTimes(Block, name="take-times", effects=()):
         return x[:, : self.count]
 
 
-class TakeLevels(Block, name="take-levels", effects=()):
+class TakeLevels(Block, name="take-levels", effects=(), reach="point"):
     """The first or last levels of a field, as many as `like` has, which undoes a `stack`."""
 
     class Options(Section):

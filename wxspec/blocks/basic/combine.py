@@ -27,7 +27,7 @@ def _require_equal_channels(fields: Sequence[Field]) -> None:
             raise mismatch("differ in their channels", fields[0], other, "Give both the same width.")
 
 
-class Concat(Block, name="concat", effects=()):
+class Concat(Block, name="concat", effects=(), reach="point"):
     """Joins the channels of its inputs. One that lacks an axis is repeated along it."""
 
     def __init__(self, options: Block.Options, x: list[Field]) -> None:
@@ -40,7 +40,7 @@ class Concat(Block, name="concat", effects=()):
         return concatenate(x, AXES["channel"])
 
 
-class Add(Block, name="add", effects=()):
+class Add(Block, name="add", effects=(), reach="point"):
     """The sum of its inputs. One that lacks an axis is repeated along it."""
 
     def __init__(self, options: Block.Options, x: list[Field]) -> None:
@@ -52,7 +52,7 @@ class Add(Block, name="add", effects=()):
         return sum(x[1:], x[0])
 
 
-class Multiply(Block, name="multiply", effects=()):
+class Multiply(Block, name="multiply", effects=(), reach="point"):
     """The product of its inputs, value by value. One that lacks an axis or has one channel is repeated."""
 
     def __init__(self, options: Block.Options, x: list[Field]) -> None:
@@ -65,7 +65,7 @@ class Multiply(Block, name="multiply", effects=()):
         return reduce(torch.mul, x)
 
 
-class Stack(Block, name="stack", effects=()):
+class Stack(Block, name="stack", effects=(), reach="point"):
     """Joins its inputs along the levels, such as surface tokens onto upper-air ones."""
 
     needs_first = False
@@ -81,7 +81,7 @@ class Stack(Block, name="stack", effects=()):
         return concatenate(x, AXES["level"])
 
 
-class Products(Block, name="products", effects=()):
+class Products(Block, name="products", effects=(), reach="point"):
     """Every channel of the first input times every channel of the second, and so on."""
 
     def __init__(self, options: Block.Options, x: list[Field]) -> None:

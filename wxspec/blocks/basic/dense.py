@@ -9,6 +9,8 @@ from torch import Tensor, nn
 from wxspec.blocks.block import Block, Context, Shape, output_like
 from wxspec.blocks.field import AXES, Axis, Field
 from wxspec.blocks.layers import Activation, Linear, NormOptions, activation_layer, layer_norm, weights_for
+from wxspec.blocks.over_space import Standardising, Total
+from wxspec.blocks.parts import Parts, Reach
 from wxspec.blocks.residual import ResidualBlock, ResidualOptions
 from wxspec.blocks.resizing import on_levels, on_points
 from wxspec.errors import SpecError
@@ -18,7 +20,7 @@ from wxspec.kernels.perceptron import ACTIVATIONS, REWRITE, Layers, perceptron
 from wxspec.spec.section import Count, Natural, NonNegative, Positive, Rate, Section
 
 
-class ChannelMap(Block, name="linear", effects=()):
+class ChannelMap(Block, name="linear", effects=(), reach="point"):
     """A linear map of the channels."""
 
     class Options(Section):
@@ -36,7 +38,7 @@ class ChannelMap(Block, name="linear", effects=()):
         return self.linear(x)
 
 
-class Mlp(ResidualBlock, name="mlp", effects=()):
+class Mlp(ResidualBlock, name="mlp", effects=(), reach="point"):
     """Linear maps of the channels, with an activation between them."""
 
     class Options(ResidualOptions):
@@ -87,7 +89,7 @@ class Mlp(ResidualBlock, name="mlp", effects=()):
         return self.dropout(self.out(x))
 
 
-class Norm(Block, name="norm", effects=()):
+class Norm(Block, name="norm", effects=(), reach="point"):
     """A layer or RMS norm over the channels. A `condition` gives its gain and shift."""
 
     class Options(NormOptions):
@@ -113,13 +115,19 @@ class InstanceNorm(Block, name="instance-norm", effects=()):
         self.is_fused = self.takes(context.optimize, "instance norm in fewer passes")
         self.output, self.eps = x.with_channels(x.channels), options.eps
         self.weight, self.bias = nn.Parameter(torch.ones(x.channels)), nn.Parameter(torch.zeros(x.channels))
+        self.over_ranks: Standardising | None = None
+
+    def narrow_to(self, parts: Parts) -> Reach:
+        domain = self.inputs["x"].domain
+        self.over_ranks = Standardising(Total(parts, domain), domain.size)
+        return Reach()
 
     def forward(self, x: Tensor) -> Tensor:
         gain, shift = (each.to(exact(x.dtype)) for each in (self.weight, self.bias))  # FSDP lowers them.
-        return standardise_points.when(self.is_fused)(x, gain, shift, self.eps)
+        return (self.over_ranks or standardise_points.when(self.is_fused))(x, gain, shift, self.eps)
 
 
-class Activate(Block, name="activation", effects=()):
+class Activate(Block, name="activation", effects=(), reach="point"):
     """A fixed function of each value."""
 
     class Options(Section):
@@ -133,7 +141,7 @@ class Activate(Block, name="activation", effects=()):
         return self.function(x)
 
 
-class Shrink(Block, name="soft-shrink", effects=()):
+class Shrink(Block, name="soft-shrink", effects=(), reach="point"):
     """Moves each value towards zero by `threshold`, and no further."""
 
     class Options(Section):
@@ -147,7 +155,7 @@ class Shrink(Block, name="soft-shrink", effects=()):
         return nn.functional.softshrink(x, self.threshold)
 
 
-class Scale(Block, name="scale", effects=()):
+class Scale(Block, name="scale", effects=(), reach="point"):
     """Multiplies by a number."""
 
     class Options(Section):
@@ -161,8 +169,10 @@ class Scale(Block, name="scale", effects=()):
         return x * self.factor
 
 
-class Embedding(Block, name="embedding", effects=()):
+class Embedding(Block, name="embedding", effects=(), reach="point"):
     """Adds a learned vector: one for all, or one for each position along the axes in `per`."""
+
+    tables_by_point = ("weight",)
 
     class Options(Section):
         per: list[Axis] = []
@@ -178,7 +188,7 @@ class Embedding(Block, name="embedding", effects=()):
         self.weight = nn.Parameter(options.std * torch.randn(*shape, x.channels))
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + self.weight.to(x.dtype)
+        return x + self.at_own_points(self.weight).to(x.dtype)
 
     def resized(self, name: str, weight: Tensor, earlier: Self) -> Tensor:
         before, after = earlier.inputs["x"], self.inputs["x"]
@@ -186,7 +196,7 @@ class Embedding(Block, name="embedding", effects=()):
         return on_points(weight, 2, before.domain, after.domain) if weight.shape[2] > 1 else weight
 
 
-class Dropout(Block, name="dropout", effects=()):
+class Dropout(Block, name="dropout", effects=(), reach="point"):
     """In training, sets a share of the values to zero, and scales the rest up."""
 
     class Options(Section):

@@ -15,8 +15,10 @@ from wxspec.errors import SpecError
 from wxspec.spec.section import Count, Section
 
 
-class LearnedFeatures(Block, name="learned-features", effects=()):
+class LearnedFeatures(Block, name="learned-features", effects=(), reach="point"):
     """Appends channels that are learned for each point or edge, and start at zero."""
+
+    tables_by_point = ("weight",)
 
     class Options(Section):
         count: Count
@@ -28,13 +30,13 @@ class LearnedFeatures(Block, name="learned-features", effects=()):
         self.weight = nn.Parameter(torch.zeros(x.domain.size, options.count))
 
     def forward(self, x: Tensor) -> Tensor:
-        return concatenate([x, self.weight.to(x.dtype)[None, None, None]], -1)
+        return concatenate([x, self.at_own_points(self.weight).to(x.dtype)[None, None, None]], -1)
 
     def resized(self, name: str, weight: Tensor, earlier: Self) -> Tensor:
         return on_points(weight, 0, earlier.inputs["x"].domain, self.inputs["x"].domain)
 
 
-class PadChannels(Block, name="pad-channels", effects=()):
+class PadChannels(Block, name="pad-channels", effects=(), reach="point"):
     """Puts zeros beside the input's channels, until there are as many as `like` has."""
 
     class Options(Section):
@@ -52,7 +54,7 @@ class PadChannels(Block, name="pad-channels", effects=()):
         return functional.pad(x, self.margins)
 
 
-class OneHot(Block, name="one-hot", effects=()):
+class OneHot(Block, name="one-hot", effects=(), reach="point"):
     """Replaces the variables in `classes` by one channel for each class, after the other channels.
 
     A value's class is its whole part, in physical units. A variable that the data lacks is passed over.

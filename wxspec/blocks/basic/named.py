@@ -46,7 +46,7 @@ class Picker(TableHolder):
         return picked.reshape(*flat.shape[:2], flat.shape[3], -1, self.output.channels).transpose(2, 3)
 
 
-class Select(Block, name="select", effects=()):
+class Select(Block, name="select", effects=(), reach="point"):
     """Picks named channels from its inputs: those listed, or those of `like`, with its levels."""
 
     needs_first = False
@@ -83,7 +83,7 @@ def by_level(names: Sequence[str], levels: Sequence[float]) -> tuple[list[str], 
     return alone, upper
 
 
-class SplitLevels(Block, name="split-levels", effects=()):
+class SplitLevels(Block, name="split-levels", effects=(), reach="point"):
     """Parts named channels into two outputs: `surface`, and `upper` with a level axis. `select` undoes it."""
 
     def __init__(self, options: Block.Options, x: Field, context: Context) -> None:

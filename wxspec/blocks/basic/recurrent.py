@@ -10,7 +10,7 @@ from wxspec.blocks.residual import ResidualBlock, ResidualOptions
 from wxspec.spec.section import Count
 
 
-class Lstm(ResidualBlock, name="lstm", effects=()):
+class Lstm(ResidualBlock, name="lstm", effects=(), reach="point"):
     """One LSTM layer along the times, at each point on its own, from a state of zeros. It is causal."""
 
     class Options(ResidualOptions):

@@ -11,7 +11,7 @@ from wxspec.errors import SpecError
 from wxspec.spec.section import Count, Section
 
 
-class RoutedLinear(Block, name="routed-linear", effects=()):
+class RoutedLinear(Block, name="routed-linear", effects=(), reach="point"):
     """A linear map of the channels for each channel of `route`, which weighs them.
 
     With `route: climate-model`, each sample goes through the map of its own climate model.

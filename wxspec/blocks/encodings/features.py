@@ -44,13 +44,14 @@ def _on_points_of(x: Field, channels: int, times: tuple[float, ...] = ()) -> Fie
     return replace(x.with_channels(channels), times=times, levels=())
 
 
-class Coordinates(Block, name="coordinates", effects=()):
+class Coordinates(Block, name="coordinates", effects=(), reach="point"):
     """Functions of latitude and longitude. `x`, `y` and `sin-lat` are the position on the unit sphere.
 
     `row` and `column` run from -1 to 1 across a grid, and so tell places apart in a region however small.
     """
 
     values: Tensor
+    tables_by_point = ("values",)
 
     class Options(Section):
         features: list[PlaceFeature] = Constraint(["sin-lat", "cos-lat", "sin-lon", "cos-lon"], min_length=1)
@@ -86,10 +87,11 @@ class Coordinates(Block, name="coordinates", effects=()):
 Cycle = Literal["day", "half-day", "year"]
 
 
-class Clock(Block, name="clock", effects=()):
+class Clock(Block, name="clock", effects=(), reach="point"):
     """The sine and cosine of the phase of each cycle, at each of the times on the `time` port."""
 
     offset: Tensor
+    tables_by_point = ("offset",)
 
     class Options(Section):
         cycles: list[Cycle] = Constraint(["day", "year"], min_length=1)
@@ -114,10 +116,11 @@ class Clock(Block, name="clock", effects=()):
         return torch.sin(2 * math.pi * phases.to(self.offset.dtype) + self.offset)
 
 
-class Sunlight(Block, name="sunlight", effects=()):
+class Sunlight(Block, name="sunlight", effects=(), reach="point"):
     """Sunlight at the top of the atmosphere over the solar constant, at the times on the `time` port."""
 
     place: Tensor
+    tables_by_point = ("place",)
 
     class Options(Section):
         quantity: Literal["irradiance", "cos-zenith"] = "irradiance"
@@ -139,7 +142,7 @@ class Sunlight(Block, name="sunlight", effects=()):
         return (power / sunlight.SOLAR_CONSTANT).to(self.place.dtype)
 
 
-class Constant(Block, name="constant", effects=()):
+class Constant(Block, name="constant", effects=(), reach="point"):
     """One channel that has the same value everywhere."""
 
     value: Tensor

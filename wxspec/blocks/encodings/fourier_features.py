@@ -41,7 +41,7 @@ def _waves(phases: Tensor) -> Tensor:
     return torch.cat([phases.sin(), phases.cos()], dim=-1)
 
 
-class FourierTime(Block, name="fourier-time", effects=()):
+class FourierTime(Block, name="fourier-time", effects=(), reach="point"):
     """Fourier features of a time in hours, such as `lead`, or `time`, which counts from 1970."""
 
     reads_time = True
@@ -73,7 +73,7 @@ class FourierTime(Block, name="fourier-time", effects=()):
         return _waves(x * self.wavenumbers.view(torch.float64)).to(self.one.dtype)
 
 
-class Duration(Block, name="duration", effects=()):
+class Duration(Block, name="duration", effects=(), reach="point"):
     """A time in hours, such as `lead`, as one channel."""
 
     reads_time = True
@@ -107,10 +107,11 @@ def _month_starts(calendar: str) -> np.ndarray:
     return np.array([(first - firsts[0]).days for first in firsts])
 
 
-class FourierPlace(Block, name="fourier-place", effects=()):
+class FourierPlace(Block, name="fourier-place", effects=(), reach="point"):
     """Fourier features of where the input's tokens lie. Its values are not read."""
 
     values: Tensor
+    tables_by_point = ("values",)
 
     class Options(FourierOptions):
         of: Literal["position", "patch-size", "pressure"] = "position"
@@ -178,10 +179,11 @@ def _of_rectangles(patches: Patches, of: str, factor: float) -> Tensor:
     return (RADIUS_KM**2 * factor * (north.sin() - south.sin()) * (east - west)).sqrt()[None]
 
 
-class FourierIndex(Block, name="fourier-index", effects=()):
+class FourierIndex(Block, name="fourier-index", effects=(), reach="point"):
     """Adds a transformer's fixed sines and cosines of each token's number (Vaswani et al. 2017)."""
 
     values: Tensor
+    tables_by_point = ("values",)
 
     class Options(Section):
         per: Literal["level", "space"] = "space"
@@ -204,7 +206,8 @@ class FourierIndex(Block, name="fourier-index", effects=()):
             self.values = nn.Parameter(self.values)
 
     def forward(self, x: Tensor) -> Tensor:
-        return x + (self.values.to(x.dtype) if isinstance(self.values, nn.Parameter) else self.values)
+        is_learned = isinstance(self.values, nn.Parameter)
+        return x + (self.at_own_points(self.values).to(x.dtype) if is_learned else self.values)
 
     def resized(self, name: str, weight: Tensor, earlier: Self) -> Tensor:
         before, after = earlier.inputs["x"], self.inputs["x"]

@@ -12,6 +12,7 @@ from wxspec.blocks.block import Context
 from wxspec.blocks.field import Field, broadcast
 from wxspec.blocks.graph.incidence import Incidence
 from wxspec.blocks.layers import Linear, head_size, weights_for
+from wxspec.blocks.parts import Parts, Reach
 from wxspec.blocks.residual import ResidualBlock, ResidualOptions
 from wxspec.kernels.attention import attend
 from wxspec.kernels.edges import edge_dots, weighted_sums
@@ -59,8 +60,11 @@ class GraphAttention(ResidualBlock, name="graph-attention", effects=()):
         result = broadcast([x, *(replace(other, domain=x.domain) for other in (source, edges))])
         self.connect(options, x, result.with_channels(width), condition, context)
 
+    def narrow_to(self, parts: Parts) -> Reach | None:
+        return self.incidence.narrow_to(parts)
+
     def branch(self, x: Tensor, edges: Tensor, sender: Tensor | None = None) -> Tensor:
-        source = x if sender is None else self.sender_norm(sender)
+        source = self.incidence.fetch(x if sender is None else self.sender_norm(sender))
         gather = self._pool_then_project if self.pools_first else self._project_then_pool
         gather = self._along_edges if self.is_fused else gather
         return self.out(gather(self.query(x), source, edges) + self.own(x))

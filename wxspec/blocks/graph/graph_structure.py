@@ -28,7 +28,7 @@ from wxspec.sphere.graphs.edges import (
 from wxspec.sphere.graphs.listed_edges import NAME, ListedEdges, table_of
 
 
-class Mesh(Coordinates, name="mesh", effects=()):
+class Mesh(Coordinates, name="mesh", effects=(), reach="point"):
     """The nodes of a mesh, with their coordinates as channels. Over a region, only those that cover it."""
 
     class Options(Coordinates.Options):
@@ -58,10 +58,11 @@ class Mesh(Coordinates, name="mesh", effects=()):
         super().__init__(options, Field(mesh, 1))
 
 
-class DrawEdges(Block, name="edges", effects=()):
+class DrawEdges(Block, name="edges", effects=(), reach="point"):
     """Edges into the points of the input, from those of `sender` or its own. Channels are their geometry."""
 
     values: Tensor
+    tables_by_point = ("values",)
 
     class Options(Section):
         rule: Literal["adjacent", "radius", "nearest", "triangle", "closest-triangle"] = "adjacent"

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from wxspec.blocks.block import TableHolder
 from wxspec.blocks.field import Field
+from wxspec.blocks.parts import Move, Parts, Reach, unmoved
 from wxspec.errors import SpecError
 from wxspec.kernels.edges import Ends
 from wxspec.kernels.gathers import Runs, sum_of_members, to_members
@@ -35,6 +36,20 @@ class Incidence(TableHolder):
         self.is_sorted = self.takes(optimize, "sorted segment sums in place of scatters")
         self._keep_end("senders", lambda: domain.pairs[0], domain.size, domain.sender.size)
         self._keep_end("receivers", lambda: domain.pairs[1], domain.size, domain.receiver.size)
+        self.domain = domain
+        self.fetch: Move = unmoved
+        """From the senders' field to those of its points that the edges read."""
+
+    def narrow_to(self, parts: Parts) -> Reach | None:
+        edges, (senders, receivers) = self.domain, self.domain.pairs
+        if parts.is_split(edges) != parts.is_split(edges.receiver):  # Some rank would have no edge.
+            return None
+        reads, own = [np.unique(senders[some]) for some in parts.of(edges)], parts.own(edges)
+        self.fetch, self.receiver_count = parts.fetch(edges.sender, reads), len(parts.own(edges.receiver))
+        ends = {"senders": (reads[parts.rank], senders), "receivers": (parts.own(edges.receiver), receivers)}
+        for name, (points, owners) in ends.items():
+            self._keep_end(name, np.searchsorted(points, owners[own]).copy, len(own), len(points))
+        return Reach()
 
     def _keep_end(self, name: str, owners: Callable[[], Indices], edges: int, points: int) -> None:
         def starts() -> Indices:

@@ -23,6 +23,7 @@ from wxspec.blocks.layers import (
     silence,
     weights_for,
 )
+from wxspec.blocks.parts import Parts, Reach
 from wxspec.errors import SpecError
 from wxspec.kernels.perceptron import ACTIVATIONS, REWRITE, Layers, Term, perceptron
 from wxspec.spec.section import Count
@@ -123,7 +124,7 @@ class MessagePass(Block, name="message-pass", effects=()):
     def forward(
         self, x: Tensor, edges: Tensor, sender: Tensor | None = None, condition: Tensor | None = None
     ) -> dict[str, Tensor]:
-        messages = self._messages(edges, x if sender is None else sender, x)
+        messages = self._messages(edges, self.incidence.fetch(x if sender is None else sender), x)
         if self.adapts_sums and condition is not None:
             gathered = self._adapted_sums(messages, condition)
         else:
@@ -131,6 +132,9 @@ class MessagePass(Block, name="message-pass", effects=()):
             edges = edges + messages.flatten(3, 4) if self.update_edges else edges
             gathered = self._gathered(messages)
         return {"x": x + self.update.normed(self._change(x, gathered), condition), "edges": edges}
+
+    def narrow_to(self, parts: Parts) -> Reach | None:
+        return self.incidence.narrow_to(parts)
 
     def _gathered(self, messages: Tensor) -> Tensor:
         return self.incidence.mean(messages) if self.averages else self.incidence.sum(messages)

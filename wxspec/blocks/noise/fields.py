@@ -3,10 +3,12 @@
 from functools import lru_cache
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from wxspec.blocks.block import TableHolder
-from wxspec.blocks.draws import normal
+from wxspec.blocks.draws import normal_at
+from wxspec.blocks.parts import Parts
 from wxspec.blocks.spatial.spherical_transform import Synthesis
 from wxspec.sphere.domain import EARTH_RADIUS, Domain, Floats, Grid, Indices, unit_vectors
 from wxspec.sphere.harmonics import Spectrum, orders_on
@@ -21,15 +23,23 @@ _AROUND = 4
 class RandomField(TableHolder):
     """Maps (row, `numbers`, channel) to (row, space, channel). This one leaves the points independent."""
 
-    def __init__(self, numbers: int) -> None:
+    def __init__(self, domain: Domain, numbers: int | None = None) -> None:
         super().__init__()
-        self.numbers = numbers
+        self.domain, self.numbers = domain, numbers or domain.size
+
+    def narrow_to(self, parts: Parts) -> None:
+        self.table("needed", parts.own(self.domain))
 
     def forward(self, drawn: Tensor) -> Tensor:
         return drawn
 
+    def normal(self, key: Tensor, stream: int, sheets: int, channels: int) -> Tensor:
+        """(row and sheet, number, channel): those that its points need."""
+        shape = sheets, self.numbers, channels
+        return normal_at(key, stream, shape, self._buffers.get("needed")).flatten(0, 1)
+
     def draw(self, key: Tensor, stream: int, channels: int) -> Tensor:
-        return self(normal(key, stream, (self.numbers, channels)))
+        return self(self.normal(key, stream, 1, channels))
 
 
 def isotropic(domain: Domain, optimize: bool = True) -> RandomField:
@@ -38,7 +48,7 @@ def isotropic(domain: Domain, optimize: bool = True) -> RandomField:
     The first is for global lat-lon grids, whose points crowd towards the poles.
     """
     if not _has_harmonics(domain):
-        return RandomField(domain.size)
+        return RandomField(domain)
     assert isinstance(domain, LatLonGrid)
     return _Harmonics(domain, 1 / (2 * np.arange(orders_on(domain)) + 1), optimize)
 
@@ -65,12 +75,17 @@ class _Harmonics(RandomField):
     def __init__(self, grid: LatLonGrid, variances: Floats, optimize: bool) -> None:
         """`variances` are those of each degree's coefficients, up to a factor."""
         spectrum, degree = Spectrum(len(variances), len(variances)), np.arange(len(variances))
-        super().__init__(spectrum.size)
+        super().__init__(spectrum)
         variances = 4 * np.pi * variances / ((2 * degree + 1) * variances).sum()
         # An order above 0 stands for its negative too, and has two parts.
         shares = np.where(degree[:, None] > 0, [0.5, 0.5], [1, 0]) * np.tri(len(degree))[..., None]
         self.table("deviations", np.sqrt(variances[:, None, None] * shares).reshape(-1, 1))
         self.synthesis = Synthesis(grid, spectrum, optimize)
+
+    def narrow_to(self, parts: Parts) -> None:
+        super().narrow_to(parts)
+        self.cut_table("deviations", parts.own(self.domain))
+        self.synthesis.narrow_to(parts)
 
     def forward(self, drawn: Tensor) -> Tensor:
         return self.synthesis((drawn * self.deviations)[:, None, None])[:, 0, 0]
@@ -84,9 +99,17 @@ class _Bumps(RandomField):
 
     def __init__(self, grid: Grid, length: float) -> None:
         index, weight = _bumps(grid, length)
-        super().__init__(int(index.max()) + 1)
+        super().__init__(grid, int(index.max()) + 1)
+        self.centres = index
         self.table("index", index)
         self.table("weight", weight[..., None])
+
+    def narrow_to(self, parts: Parts) -> None:
+        own = parts.own(self.domain)
+        needed, index = np.unique(self.centres[:, own], return_inverse=True)
+        self.table("needed", needed, torch.int64)
+        self.table("index", index.reshape(-1, len(own)))
+        self.cut_table("weight", own)
 
     def forward(self, drawn: Tensor) -> Tensor:
         total = drawn.index_select(1, self.index[0]) * self.weight[0]

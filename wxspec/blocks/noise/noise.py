@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import replace
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import torch
 from pydantic import Field as Constraint
 from torch import Tensor, nn
 
 from wxspec.blocks.block import Block, Context, Shape
-from wxspec.blocks.draws import normal
 from wxspec.blocks.field import Field
 from wxspec.blocks.noise.fields import RandomField, correlated
+from wxspec.blocks.parts import Parts, Reach
 from wxspec.errors import SpecError
 from wxspec.spec.section import Count, Hours, NonNegative, Section
 from wxspec.sphere.domain import Everywhere, Grid
@@ -56,24 +56,31 @@ class Noise(Block, name="noise", effects=()):
             levels=like.levels if "level" in options.per else (),
         )
         fields = [correlated(like.on(Grid, "a grid"), km, context.optimize) for km in options.lengths]
-        fields = fields or [RandomField(like.domain.size)]
-        self.fields, self.numbers = nn.ModuleList(fields), [field.numbers for field in fields]
+        fields = fields or [RandomField(like.domain)]
+        self.fields: Any = nn.ModuleList(fields)
+        self.points = like.domain.size
         self.width, self.shares = options.width, _shares(options.memory, context)
         self.effects = ("keyed",) if options.deviation else ()
         self.table("factor", options.deviation)
 
+    def narrow_to(self, parts: Parts) -> Reach:
+        for field in self.fields:
+            field.narrow_to(parts)
+        self.points = len(parts.own(self.field.domain))
+        return Reach()
+
     def forward(self, key: Tensor | None = None) -> Tensor:
+        times, levels, _, channels = self.field.shape
         if key is None:
-            return self.factor.expand(1, *self.field.shape)
-        times, levels = self.field.shape[:2]
+            return self.factor.expand(1, times, levels, self.points, channels)
         parts = []
         for place, field in enumerate(self.fields):
-            shape, stream = (times * levels, self.numbers[place], self.width), self.stream ^ place
+            form = self.stream ^ place, times * levels, self.width
             # An autoregression is a sum over earlier steps, whose keys are known. So none is carried along.
-            drawn = normal(key, stream, shape) * self.shares[0]
+            drawn = field.normal(key, *form) * self.shares[0]
             for age, share in enumerate(self.shares[1:], start=1):
-                drawn = drawn.add(normal(key - age, stream, shape), alpha=share)
-            parts.append(field(drawn.flatten(0, 1).to(self.factor.dtype)))
+                drawn = drawn.add(field.normal(key - age, *form), alpha=share)
+            parts.append(field(drawn.to(self.factor.dtype)))
         return (torch.cat(parts, -1) * self.factor).unflatten(0, (-1, times, levels))
 
 

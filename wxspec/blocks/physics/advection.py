@@ -8,6 +8,7 @@ from torch import Tensor
 
 from wxspec.blocks.block import Block, Context
 from wxspec.blocks.field import Field, broadcast, mismatch
+from wxspec.blocks.parts import Parts, Reach
 from wxspec.blocks.physics import columns
 from wxspec.blocks.physics.departure import Departure
 from wxspec.blocks.physics.derivatives import Differences, flat_names
@@ -17,7 +18,7 @@ from wxspec.spec.signature import channel_name, split_channel
 SECONDS_PER_HOUR = 3600
 
 
-class Wind(Block, name="wind", effects=()):
+class Wind(Block, name="wind", effects=(), reach="point"):
     """A motion for each channel of a state: the wind on its level or at 10 m, or zero if there is none."""
 
     index: Tensor
@@ -97,11 +98,12 @@ class Advect(Block, name="advect", effects=()):
             self.table("from_below", columns.one_sided_derivative(names, above=False))
             self.table("thickness", columns.thickness(names))
 
+    def narrow_to(self, parts: Parts) -> Reach | None:
+        """The air may have come from anywhere, so a semi-Lagrangian scheme needs all points."""
+        return None if self.departure else self.differences.narrow_to(parts)
+
     def forward(self, x: Tensor, motion: Tensor) -> Tensor:
-        on_grid = self.differences
-        x, motion = (
-            part.to(on_grid.east_step.dtype).unflatten(-2, on_grid.grid.shape) for part in (x, motion)
-        )
+        x, motion = self.differences.as_rows(x), self.differences.as_rows(motion)
         rate = self._centred if self.departure is None else self._semi_lagrangian
         return rate(x, *motion.chunk(2, dim=-1)).flatten(-3, -2)
 

@@ -8,11 +8,13 @@ from torch import Tensor
 
 from wxspec.blocks.block import Block, Context, TableHolder
 from wxspec.blocks.field import Field
+from wxspec.blocks.parts import Parts, Reach, on_lines
 from wxspec.blocks.physics import columns
 from wxspec.errors import SpecError
 from wxspec.spec.section import Section
 from wxspec.sphere import differences
 from wxspec.sphere.domain import EARTH_RADIUS
+from wxspec.sphere.padded import PaddedGrid
 
 
 class Differences(TableHolder):
@@ -33,6 +35,9 @@ class Differences(TableHolder):
         self.grid = grid = x.structured()
         if min(grid.shape) < 2:
             raise SpecError(f"the {grid} grid is too small for differences", "Use a larger region.")
+        if isinstance(grid, PaddedGrid):
+            cause = f"the zeros around the {grid} grid lie nowhere, so it has no derivatives"
+            raise SpecError(cause, "Put this node before `pad-points`, or after `crop-points`.", key="from")
         metric = differences.metric(grid)
         self.row_distance, self.is_turned = (
             float(EARTH_RADIUS * np.abs(metric.up).mean()),
@@ -46,6 +51,16 @@ class Differences(TableHolder):
         self.table("area", metric.area[..., None])
         if metric.turn is not None:
             self.table("turn", metric.turn[..., None])
+
+    def narrow_to(self, parts: Parts) -> Reach:
+        rows = parts.lines(self.grid, halo=1)
+        for name, _ in list(self.named_buffers()):
+            self.cut_table(name, rows[parts.rank], -3)
+        return parts.with_halo(self.grid, on_lines(self.grid, rows))
+
+    def as_rows(self, x: Tensor) -> Tensor:
+        """From (..., point, channel), in the precision of the tables."""
+        return x.to(self.east_step.dtype).unflatten(-2, (-1, self.grid.shape[1]))
 
     def along_rows(self, x: Tensor) -> Tensor:
         """The eastern neighbour minus the western one."""
@@ -119,8 +134,11 @@ class Gradient(Block, name="gradient", effects=()):
             self.reads_pressure = bool(columns.columns(flat))
             self.table("along_pressure", columns.derivative(flat) * columns.thickness(flat))
 
+    def narrow_to(self, parts: Parts) -> Reach:
+        return self.differences.narrow_to(parts)
+
     def forward(self, x: Tensor) -> Tensor:
-        x = x.to(self.differences.east_step.dtype).unflatten(-2, self.differences.grid.shape)
+        x = self.differences.as_rows(x)
         parts = self.differences.gradient(x, self.unit)
         return torch.cat([*parts, x @ self.along_pressure] if self.vertical else parts, -1).flatten(-3, -2)
 
@@ -135,7 +153,7 @@ def flat_names(x: Field) -> tuple[str, ...]:
     return x.names
 
 
-class Tendency(Block, name="tendency", effects=()):
+class Tendency(Block, name="tendency", effects=(), reach="point"):
     """The change of physical variables between their last two times, in deviations of their change."""
 
     keeps_float32 = True

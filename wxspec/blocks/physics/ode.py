@@ -12,6 +12,7 @@ from torch import Tensor
 from wxspec.blocks.block import Block, Body, Context, effects_of
 from wxspec.blocks.field import Field, broadcast
 from wxspec.blocks.hoisting import HoistingLoop
+from wxspec.blocks.parts import Parts, Reach
 from wxspec.errors import SpecError
 from wxspec.spec.section import Hours, Positive, Section
 
@@ -112,6 +113,10 @@ class OdeStep(Block, name="ode-step", effects=()):
             port: torch.cat(states, 1)
             for port, states in zip(self.carried, zip(*kept, strict=True), strict=True)
         }
+
+    def narrow_to(self, parts: Parts) -> Reach | None:
+        """An adaptive solver's steps depend on the error at all points."""
+        return Reach() if self.options.solver in FIXED_STEP else None
 
     def _rates(
         self,

@@ -14,7 +14,7 @@ from wxspec.errors import SpecError
 from wxspec.spec.section import Section
 
 
-class SourceSink(Block, name="source-sink", effects=()):
+class SourceSink(Block, name="source-sink", effects=(), reach="point"):
     """Adds to a trajectory what a sub-graph says was gained or lost since the start.
 
     The sub-graph reads the trajectory as `x` and its valid times as `time`. If it names fewer channels than

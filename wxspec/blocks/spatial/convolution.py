@@ -9,16 +9,18 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wxspec.blocks.basic.combine import concatenate
-from wxspec.blocks.block import Block, Context, Shape, output_like
+from wxspec.blocks.block import Block, Context, Shape, keeps_statistics, output_like
 from wxspec.blocks.field import Field
 from wxspec.blocks.layers import Activation, GroupNorm, activation_layer, weights_for
-from wxspec.blocks.spatial.images import Images, Rim, extent_of
+from wxspec.blocks.over_space import Standardising, Total
+from wxspec.blocks.parts import Dealt, Parts, Reach, on_lines, only
+from wxspec.blocks.spatial.images import Images, Rim, by_faces, extent_of
 from wxspec.blocks.spatial.patches import coarsened, last_cut, refined, spread
 from wxspec.errors import SpecError
 from wxspec.kernels.convolution import convolve_frames
 from wxspec.spec.section import Count, NonNegative, Rate, Section
 from wxspec.sphere.healpix import HealpixGrid
-from wxspec.sphere.patches import Pair, Patches, patches_of
+from wxspec.sphere.patches import Band, Pair, Patches, patches_of
 
 Norm = Literal["group", "batch", "none"]
 
@@ -61,6 +63,12 @@ class ConvolutionOptions(KernelOptions):
 class Convolving(Block):
     """All its layers have one reach, or none."""
 
+    depth = 1
+    """Of its layers, the most that follow each other."""
+    undone: Patches | None = None
+    """The patches that it spreads out."""
+    over_ranks: Standardising | None
+
     def __init__(self, options: KernelOptions, x: Field, context: Context, stride: Pair = (1, 1)) -> None:
         super().__init__()
         self.options, self.stride = options, stride
@@ -74,6 +82,55 @@ class Convolving(Block):
         self.by_times = self.takes(
             context.optimize and self.is_3d, "3D convolutions as a kernel, frame by frame on the CPU"
         )
+        self.results, self.over_ranks = self.images, None
+
+    def narrow_to(self, parts: Parts) -> Reach | None:
+        """A rank works on some lines of the coarser grid, and is relied on for those that are counted."""
+        assert isinstance(self.output, Field)
+        source, target = self.inputs["x"].domain, self.output.domain
+        patches = self.undone or patches_of(source, self.stride)
+        coarse, has_faces = source if self.undone else target, isinstance(source, HealpixGrid)
+        if has_faces and not parts.is_split(coarse):
+            return None
+        lines = (
+            by_faces(coarse, parts.count)
+            if has_faces
+            else (parts.lines(coarse, self._halo), parts.lines(coarse))
+        )
+        worked, counted = ([Band.of(patches, each) for each in some] for some in lines)
+
+        def points(bands: list[Band], are_fine: bool) -> Dealt:
+            domain = patches.fine if are_fine else coarse
+            return on_lines(domain, [band.fine_lines if are_fine else band.lines for band in bands])
+
+        is_up, band = bool(self.undone), worked[parts.rank]
+        reads, makes = points(worked, not is_up), only(points(worked, is_up), points(counted, is_up))
+        self.undone = band if is_up else None
+        if has_faces:
+            self.rim.narrow_to_faces(parts, reads, only(reads, points(counted, not is_up)))
+            self.results.narrow_to_faces(len(makes[parts.rank]))
+            self.images.narrow_to_faces(len(reads[parts.rank]))
+        else:
+            self.rim = Rim(source, self.margins(band.extent), self.options.wrap)
+        is_own = makes[parts.rank] >= 0
+        own = slice(first := int(is_own.argmax()), first + int(is_own.sum()))
+        self.over_ranks = Standardising(Total(parts, coarse), target.size, own)
+        return Reach(reads, makes)
+
+    @property
+    def _halo(self) -> int:
+        """In rows of the coarser grid."""
+        span, step = self.options.span, self.stride[0]
+        return self.depth * (span // 2) if step == 1 else -(-span // step)
+
+    def normed(self, norm: nn.Module, images: Tensor) -> Tensor:
+        if self.over_ranks is None or not (
+            isinstance(norm, GroupNorm) or (keeps_statistics(norm) and norm.training)
+        ):
+            return norm(images)
+        last = images.movedim(1, -1)
+        by_point = last.reshape(len(last), -1, last.shape[-3] * last.shape[-2], last.shape[-1])
+        return self.over_ranks.as_layer(norm, by_point).view(last.shape).movedim(-1, 1)
 
     def margins(self, extent: Pair) -> tuple[Pair, Pair]:
         return self.options.margins(extent, self.stride)
@@ -166,12 +223,13 @@ class Convolution(Convolving, name="conv", effects=()):
         images = self._transposed(images) if self.up == "transposed" else self.convolve(self.conv, images)
         if self.undone and self.up == "shuffle":
             images = self.results.of(spread(self.images.back(images), self.undone))
-        return self.results.back(self.activation(self.norm(images)))
+        return self.results.back(self.activation(self.normed(self.norm, images)))
 
     def _transposed(self, images: Tensor) -> Tensor:
         """The adjoint of the convolution that has the same options."""
         assert self.undone
-        options, extent, rim = self.options, extent_of(self.undone.fine), self.rim
+        options, rim, fine = self.options, self.rim, self.undone.fine
+        extent = extent_of(fine) if isinstance(fine, HealpixGrid) else self.undone.extent
         beyond = [step - 1 for step in self.stride]
         result = functional.conv_transpose2d(
             rim(images),
@@ -186,7 +244,7 @@ class Convolution(Convolving, name="conv", effects=()):
         firsts = [before for before, _ in options.margins(extent, self.stride)]
         for axis in (0, 1):
             # Without a rim, the faces of HEALPix are still one image.
-            length = extent[axis] if axis or rim.on_faces else self.undone.fine.size // extent[1]
+            length = extent[axis] if axis or rim.on_faces else math.prod(self.undone.extent) // extent[1]
             result = result.narrow(2 + axis, added[axis] * self.stride[axis] + firsts[axis], length)
         return rim.joined(result)
 
@@ -216,6 +274,7 @@ class ResidualConvolution(Convolving, name="res-conv", effects=()):
     def __init__(self, options: Options, x: Field, context: Context, like: Shape | None = None) -> None:
         super().__init__(options, x, context)
         self.output = output = output_like(x, options.width, like)
+        self.depth = 2
         width, pointwise = output.channels, nn.Conv3d if self.is_3d else nn.Conv2d
         self.shortcut = None if width == x.channels else pointwise(x.channels, width, 1)
         self.conv = nn.ModuleList(self.layer(channels, width) for channels in (x.channels, width))
@@ -226,7 +285,7 @@ class ResidualConvolution(Convolving, name="res-conv", effects=()):
     def forward(self, x: Tensor) -> Tensor:
         branch = images = self.images.of(x)
         for conv, norm in zip(self.conv, self.norm, strict=True):
-            branch = self.activation(norm(self.convolve(conv, branch)))
+            branch = self.activation(self.normed(norm, self.convolve(conv, branch)))
         shortcut = (
             images if self.shortcut is None else self.convolve(self.shortcut, images, is_pointwise=True)
         )
@@ -244,7 +303,7 @@ class ConvolutionalGru(Convolving, name="conv-gru", effects=()):
     def __init__(self, options: Options, x: Field, context: Context) -> None:
         super().__init__(options, replace(x, times=()), context)
         self.width, self.carries = options.width or x.channels, options.carry
-        self.output = x.with_channels(self.width)
+        self.output, self.depth = x.with_channels(self.width), 2 * x.shape[0]
         self.gates = self.layer(x.channels + self.width, 2 * self.width)
         self.candidate = self.layer(x.channels + self.width, self.width)
 

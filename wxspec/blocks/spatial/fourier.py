@@ -3,16 +3,18 @@
 from dataclasses import dataclass, replace
 from typing import Literal
 
+import numpy as np
 import torch
 from einops import rearrange
 from torch import Tensor, nn
 
 from wxspec.blocks.block import Block, zero_parameters
 from wxspec.blocks.field import Field
+from wxspec.blocks.parts import Dealt, Move, Parts, Reach, transposed, unmoved
 from wxspec.errors import SpecError
 from wxspec.kernels.dispatch import exact
 from wxspec.spec.section import Count, NonNegative, Section
-from wxspec.sphere.domain import Domain
+from wxspec.sphere.domain import Domain, Indices, in_turn
 from wxspec.sphere.harmonics import Spectrum
 
 
@@ -31,8 +33,17 @@ class Waves(Domain):
     def size(self) -> int:
         return self.rows * self.columns * 2
 
+    def parts(self, count: int) -> list[Indices] | None:
+        return in_turn(self.shape, count)
+
     def __str__(self) -> str:
         return f"waves {self.rows}×{self.columns}"
+
+
+def _between_transforms(parts: Parts, grid: Domain, waves: Domain) -> tuple[Dealt, Dealt]:
+    """A rank has some rows for the transform along them, and some wavenumbers for that across them."""
+    zonal = [points[points < 2 * waves.shape[1]][::2] // 2 for points in parts.of(waves)]
+    return transposed([np.array(rows) for rows in parts.lines(grid)], zonal, (waves.shape[0], waves.shape[1]))
 
 
 class ToWaves(Block, name="to-waves", effects=()):
@@ -51,10 +62,17 @@ class ToWaves(Block, name="to-waves", effects=()):
         most = rows // 2 + 1 if options.zonal == "as-meridional" else options.zonal or columns
         self.kept = min(most, columns // 2 + 1)
         self.output = replace(x, domain=Waves(rows, self.kept), finer=x)
+        self.transpose: Move = unmoved
+
+    def narrow_to(self, parts: Parts) -> Reach:
+        waves = Waves(self.shape[0], self.kept)
+        self.transpose = parts.move(*_between_transforms(parts, self.inputs["x"].domain, waves))
+        return Reach()
 
     def forward(self, x: Tensor) -> Tensor:
-        along = torch.fft.rfft(x.to(exact(x.dtype)).unflatten(3, self.shape), dim=4, norm="ortho")
-        waves = torch.fft.fft(along[:, :, :, :, : self.kept], dim=3, norm="ortho")
+        along = torch.fft.rfft(x.to(exact(x.dtype)).unflatten(3, (-1, self.shape[1])), dim=4, norm="ortho")
+        along = self.transpose(along[:, :, :, :, : self.kept].flatten(3, 4)).unflatten(3, (self.shape[0], -1))
+        waves = torch.fft.fft(along, dim=3, norm="ortho")
         return torch.view_as_real(waves).mT.flatten(3, 5)
 
 
@@ -73,15 +91,22 @@ class FromWaves(Block, name="from-waves", effects=()):
         self.output = replace(x, domain=x.finer.domain, finer=x.finer.finer)
         # cuFFT's result is undefined if the longest or the shortest wave has an imaginary part.
         self.table("has_phase", [[float(0 < 2 * n < self.columns)] for n in range(x.domain.columns)])
+        self.transpose: Move = unmoved
+
+    def narrow_to(self, parts: Parts) -> Reach:
+        x = self.inputs["x"]
+        self.transpose = parts.move(*reversed(_between_transforms(parts, x.finer.domain, x.domain)))
+        return Reach()
 
     def forward(self, x: Tensor) -> Tensor:
-        waves = torch.complex(*x.to(exact(x.dtype)).unflatten(3, self.shape).unbind(5))
+        waves = torch.complex(*x.to(exact(x.dtype)).unflatten(3, (self.shape[0], -1, 2)).unbind(5))
         along = torch.fft.ifft(waves, dim=3, norm="ortho")
+        along = self.transpose(along.flatten(3, 4)).unflatten(3, (-1, self.shape[1]))
         along = torch.complex(along.real, along.imag * self.has_phase)
         return torch.fft.irfft(along, self.columns, dim=4, norm="ortho").flatten(3, 4)
 
 
-class ComplexLinear(Block, name="complex-linear", effects=()):
+class ComplexLinear(Block, name="complex-linear", effects=(), reach="point"):
     """A complex linear map of the channels, the same for all waves or spherical harmonics.
 
     An `activation` or a `soft-shrink` after it acts on the real and the imaginary part apart.

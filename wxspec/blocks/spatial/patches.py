@@ -12,10 +12,11 @@ from torch.nn import functional
 from wxspec.blocks.block import Block, Context, Shape, zero_parameters
 from wxspec.blocks.field import Field
 from wxspec.blocks.layers import LayerNorm, Linear
+from wxspec.blocks.parts import Parts, Reach, on_lines
 from wxspec.errors import SpecError
 from wxspec.spec.section import Count, Section
 from wxspec.sphere.domain import Domain, Everywhere
-from wxspec.sphere.patches import Patches, patches_of
+from wxspec.sphere.patches import Band, Patches, patches_of
 
 
 def cut(x: Tensor, patches: Patches, levels: int = 1, padding: float = 0.0) -> Tensor:
@@ -68,7 +69,26 @@ def refined(x: Field, result: Field) -> Field:
     return replace(result, domain=x.finer.domain, finer=x.finer.finer)
 
 
-class PatchEmbed(Block, name="patch-embed", effects=()):
+class Cutting(Block):
+    """A rank makes its own patches, from the points that they cover."""
+
+    patches: Patches
+
+    def narrow_to(self, parts: Parts) -> Reach | None:
+        bands = [Band.of(self.patches, lines) for lines in parts.lines(self.patches.coarse)]
+        self.patches = bands[parts.rank]
+        return Reach(reads=on_lines(self.patches.fine, [band.fine_lines for band in bands]))
+
+
+class Spreading(Cutting):
+    """A rank makes the points that its own patches cover."""
+
+    def narrow_to(self, parts: Parts) -> Reach | None:
+        cutting = super().narrow_to(parts)
+        return cutting and Reach(makes=cutting.reads)
+
+
+class PatchEmbed(Cutting, name="patch-embed", effects=()):
     """Maps the values in each patch linearly to one token. Times stay apart, unless a `fold` comes first."""
 
     class Options(Section):
@@ -94,7 +114,7 @@ class PatchEmbed(Block, name="patch-embed", effects=()):
         return self.linear(cut(x, self.patches, self.levels))
 
 
-class ChannelEmbed(Block, name="channel-embed", effects=()):
+class ChannelEmbed(Cutting, name="channel-embed", effects=()):
     """Maps each channel's patches to tokens by a linear map of its own. The channels become the levels."""
 
     class Options(Section):
@@ -115,7 +135,7 @@ class ChannelEmbed(Block, name="channel-embed", effects=()):
         return torch.cat([linear(part) for linear, part in zip(self.linear, by_channel, strict=True)], dim=2)
 
 
-class PatchMerge(Block, name="patch-merge", effects=()):
+class PatchMerge(Cutting, name="patch-merge", effects=()):
     """Joins four neighbouring tokens into one: a layer norm, then a linear map. Odd extents are padded."""
 
     class Options(Section):
@@ -133,7 +153,7 @@ class PatchMerge(Block, name="patch-merge", effects=()):
         return self.linear(self.norm(cut(x, self.patches)))
 
 
-class PatchSplit(Block, name="patch-split", effects=()):
+class PatchSplit(Spreading, name="patch-split", effects=()):
     """Undoes the last `patch-merge`: a linear map to the finer tokens, a layer norm and a linear map."""
 
     class Options(Section):
@@ -191,6 +211,17 @@ class PatchRecover(Block, name="patch-recover", effects=()):
         for patches in self.steps:
             x = spread(x, patches, self.stretches)
         return x if self.bias is None else x + self.bias.to(x.dtype)
+
+    def narrow_to(self, parts: Parts) -> Reach | None:
+        if not self.steps:
+            return Reach() if self.points == 1 else None
+        if self.stretches and any(step.crop for step in self.steps):
+            return None
+        lines = parts.lines(self.steps[0].coarse)
+        for place, step in enumerate(self.steps):
+            bands = [Band.of(step, each) for each in lines]
+            self.steps[place], lines = bands[parts.rank], [band.fine_lines for band in bands]
+        return Reach(makes=on_lines(self.steps[-1].fine, lines))
 
     def start_at_zero(self) -> None:
         zero_parameters(self)

@@ -4,11 +4,13 @@ from dataclasses import replace
 from functools import cache
 from typing import Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
 from wxspec.blocks.block import Block, Shape, TableHolder
 from wxspec.blocks.field import Field
+from wxspec.blocks.parts import Move, Parts, Reach, unmoved
 from wxspec.errors import SpecError
 from wxspec.spec.section import Section
 from wxspec.spec.sections.grid import GridSection
@@ -29,8 +31,19 @@ class Interpolation(TableHolder):
             stencil()  # also when only checking, since a region may not cover the target
         self.table("index", lambda: stencil()[0].T, torch.int64, shape=(4, target.size))
         self.table("weight", lambda: stencil()[1].T[..., None], shape=(4, target.size, 1))
+        self.source, self.target, self.extends = source, target, extends
+        self.fetch: Move = unmoved
+
+    def narrow_to(self, parts: Parts) -> Reach:
+        corners, own = bilinear_stencil(self.source, self.target, self.extends)[0], parts.own(self.target)
+        reads = [np.unique(corners[points]) for points in parts.of(self.target)]
+        self.fetch = parts.fetch(self.source, reads)
+        self.table("index", np.searchsorted(reads[parts.rank], corners[own].T))
+        self.cut_table("weight", own)
+        return Reach()
 
     def forward(self, x: Tensor) -> Tensor:
+        x = self.fetch(x)
         result = x.index_select(-2, self.index[0]) * self.weight[0]
         for corner in range(1, 4):
             result = torch.addcmul(result, x.index_select(-2, self.index[corner]), self.weight[corner])
@@ -55,6 +68,9 @@ class Regrid(Block, name="regrid", effects=()):
             raise SpecError("it is not clear where to regrid to", "Give one of `grid` and `like`.")
         self.interpolate = Interpolation(x.on(Grid, "a grid"), target, options.outside == "nearest")
         self.output = replace(x, domain=target, finer=like.finer if like else None)
+
+    def narrow_to(self, parts: Parts) -> Reach:
+        return self.interpolate.narrow_to(parts)
 
     def forward(self, x: Tensor) -> Tensor:
         return self.interpolate(x)

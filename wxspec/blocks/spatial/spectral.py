@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from wxspec.blocks.block import Block, Context, Shape
 from wxspec.blocks.field import Field, mismatch
+from wxspec.blocks.parts import Parts, Reach
 from wxspec.blocks.spatial.spherical_transform import Analysis, Synthesis
 from wxspec.errors import SpecError
 from wxspec.spec.section import Count, Positive, Section
@@ -54,6 +55,9 @@ class ToSpectrum(Block, name="to-spectrum", effects=()):
     def forward(self, x: Tensor) -> Tensor:
         return self.analyse(x)
 
+    def narrow_to(self, parts: Parts) -> Reach:
+        return self.analyse.narrow_to(parts)
+
 
 class FromSpectrum(Block, name="from-spectrum", effects=()):
     """The field that has the input's spherical harmonic coefficients."""
@@ -80,6 +84,9 @@ class FromSpectrum(Block, name="from-spectrum", effects=()):
     def forward(self, x: Tensor) -> Tensor:
         return self.synthesise(x)
 
+    def narrow_to(self, parts: Parts) -> Reach:
+        return self.synthesise.narrow_to(parts)
+
 
 class SpectralResample(Block, name="spectral-resample", effects=()):
     """The input on the grid of `like`: itself if it lies there, and else the synthesis of its `spectrum`."""
@@ -101,8 +108,11 @@ class SpectralResample(Block, name="spectral-resample", effects=()):
     def forward(self, x: Tensor, spectrum: Tensor) -> Tensor:
         return self.synthesise(spectrum) if self.synthesise else x
 
+    def narrow_to(self, parts: Parts) -> Reach:
+        return self.synthesise.narrow_to(parts) if self.synthesise else Reach()
 
-class SpectralMix(Block, name="spectral-mix", effects=()):
+
+class SpectralMix(Block, name="spectral-mix", effects=(), reach="point"):
     """Mixes the channels of spherical harmonics with one complex matrix for each degree."""
 
     class Options(Section):
@@ -122,7 +132,7 @@ class SpectralMix(Block, name="spectral-mix", effects=()):
         self.weight.is_complex_pair = True  # type: ignore[attr-defined]
 
     def forward(self, x: Tensor) -> Tensor:
-        degrees, orders, _ = self.spectrum.shape
+        degrees, orders = self.spectrum.degrees, x.shape[3] // (2 * self.spectrum.degrees)
         by_degree = rearrange(x, "b t v (l m part) c -> l (part b t v m) c", l=degrees, part=2)
         products = (
             torch.bmm(by_degree, self.weight.to(x.dtype).flatten(2))

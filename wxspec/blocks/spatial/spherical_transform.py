@@ -8,6 +8,7 @@ from einops import rearrange
 from torch import Tensor
 
 from wxspec.blocks.block import TableHolder
+from wxspec.blocks.parts import Move, Parts, Reach, transposed, unmoved
 from wxspec.kernels.dispatch import exact
 from wxspec.kernels.legendre import Bands, legendre_product
 from wxspec.sphere.harmonics import Spectrum, legendre, orders_on, quadrature
@@ -27,6 +28,8 @@ class _Transform(TableHolder):
         super().__init__()
         (self.rows, self.columns), self.spectrum = grid.shape, spectrum
         self.orders = min(spectrum.orders, orders_on(grid))
+        self.grid, self.is_analysis, self.is_narrowed = grid, is_analysis, False
+        self.transpose: Move = unmoved
 
         @cache
         def table() -> np.ndarray:
@@ -54,6 +57,20 @@ class _Transform(TableHolder):
                 "waves", partial(self._waves, grid, is_analysis), shape=(2 * self.orders, self.columns)
             )
 
+    def narrow_to(self, parts: Parts) -> Reach:
+        """A rank has some rows for the Fourier transform, and some orders for the Legendre product."""
+        rows, first_degree = [np.array(each) for each in parts.lines(self.grid)], 2 * self.spectrum.orders
+        orders = [points[points < first_degree][::2] // 2 for points in parts.of(self.spectrum)]
+        # A rank works on its first order even if the grid lacks that, so that it has something to do.
+        orders = [some[some < self.orders] if some[0] < self.orders else np.array([-1]) for some in orders]
+        by_orders, by_rows = transposed(orders, rows, (self.orders, self.rows))
+        self.transpose = parts.move(*((by_rows, by_orders) if self.is_analysis else (by_orders, by_rows)))
+        if self.bands:  # which fold only all orders together
+            self.legendre, self.bands = self.bands.unpacked(self.legendre), None
+        self.cut_table("legendre", orders[parts.rank].clip(min=0), 0)
+        self.rows, self.is_narrowed = len(rows[parts.rank]), True
+        return Reach()
+
     def _waves(self, grid: LatLonGrid, is_analysis: bool) -> np.ndarray:
         """(order and part, column)"""
         order = np.arange(self.orders)[:, None]
@@ -68,7 +85,14 @@ class _Transform(TableHolder):
     def _product(self, by_order: Tensor, analyses: bool) -> Tensor:
         if self.bands:
             return legendre_product(by_order, self.legendre, self.bands, analyses)
-        return (self.legendre if analyses else self.legendre.mT) @ by_order
+        if not self.is_narrowed:
+            return (self.legendre if analyses else self.legendre.mT) @ by_order
+        if analyses:
+            return self.legendre @ self.transpose(by_order.flatten(0, 1)).unflatten(
+                0, (len(self.legendre), -1)
+            )
+        by_row = self.legendre.mT @ by_order[: len(self.legendre)]
+        return self.transpose(by_row.flatten(0, 1)).unflatten(0, (self.orders, -1))
 
 
 class Analysis(_Transform):
@@ -101,7 +125,7 @@ class Synthesis(_Transform):
         self.table("has_phase", np.arange(self.orders, dtype=float).clip(max=1)[:, None])
 
     def forward(self, x: Tensor) -> Tensor:
-        coefficients = x.reshape(-1, *self.spectrum.shape, x.shape[-1])[:, :, : self.orders]
+        coefficients = x.flatten(0, 2).unflatten(1, (self.spectrum.degrees, -1, 2))[:, :, : self.orders]
         by_order = rearrange(coefficients, "n l m part c -> m l (n part c)")
         result = self._product(by_order.to(exact(x.dtype)), False)
         waves = rearrange(result, "m row (n part c) -> (n row) m part c", part=2, c=x.shape[-1])

@@ -6,6 +6,8 @@ from torch import Tensor
 
 from wxspec.batch import Batch, repeated
 from wxspec.blocks.block import TableHolder
+from wxspec.blocks.over_space import Total
+from wxspec.blocks.parts import Parts
 from wxspec.errors import SpecError
 from wxspec.spec.signature import Signature
 from wxspec.spec.spec import Spec
@@ -49,13 +51,18 @@ class Budget(TableHolder):
         self.table("thickness", np.diff([budget.a, budget.b]))
         area = grid.area_weights if budget.weights == "area" else np.cos(np.deg2rad(grid.coordinates[0]))
         self.table("area", area / area.sum())
-        self.keeps_dry_air, self.fluxes = budget.dry_air, []
+        self.keeps_dry_air, self.fluxes, self.grid = budget.dry_air, [], grid
+        self.total: Total | None = None
         if moisture := budget.moisture:
             names = [table.select(name, outputs, where)[0] for name in moisture.model_dump().values() if name]
             self.fluxes, units = [outputs.index(name) for name in names], table[names[0]].units or _FLUX
             if not (converted := conversion(_FLUX, units)):
                 raise SpecError(f"{names[0]} is in {units}, and not a rate", "Use `pr`.", where)
             self.per_flux = converted[0]
+
+    def narrow_to(self, parts: Parts) -> None:
+        self.cut_table("area", parts.own(self.grid), 0)
+        self.total = Total(parts, self.grid)
 
     def forward(self, values: Tensor, batch: Batch, hours: tuple[float, ...]) -> Tensor:
         last = repeated(batch.state[:, -1:], batch.rows)
@@ -90,7 +97,8 @@ class Budget(TableHolder):
         return (water[..., None, :] * self.thickness).sum(-1).unbind(-1)
 
     def _mean(self, field: Tensor) -> Tensor:
-        return (field * self.area).sum(-1, keepdim=True)
+        terms = field * self.area
+        return self.total(terms[..., None])[..., 0] if self.total else terms.sum(-1, keepdim=True)
 
 
 def _with(values: Tensor, column: int, field: Tensor) -> Tensor:

@@ -6,6 +6,8 @@ from torch import Tensor
 
 from wxspec.batch import Batch, repeated
 from wxspec.blocks.block import Context, TableHolder
+from wxspec.blocks.over_space import Total
+from wxspec.blocks.parts import Move, Parts, sum_over_points
 from wxspec.compiler.constraints.budget import Budget
 from wxspec.errors import SpecError
 from wxspec.spec.frame import BOUNDARY, GIVEN, PRESCRIBED, External, Frame
@@ -128,6 +130,12 @@ class Conservation(TableHolder):
         self.table("least", bounds[0, columns])
         self.table("greatest", bounds[1, columns])
         self.has_masks = bool(set(conserved) & set(signature.masked))
+        self.grid = signature.grid
+        self.total: Move = sum_over_points
+
+    def narrow_to(self, parts: Parts) -> None:
+        self.cut_table("area", parts.own(self.grid))
+        self.total = Total(parts, self.grid)
 
     def forward(self, values: Tensor, batch: Batch, hours: tuple[float, ...]) -> Tensor:
         own = values.index_select(-1, self.columns)
@@ -137,11 +145,11 @@ class Conservation(TableHolder):
             absent = last.isnan()
             own, last, area = own.masked_fill(absent, 0.0), last.masked_fill(absent, 0.0), area * ~absent
         # The mean of the differences keeps digits that the difference of the means would lose.
-        lost = ((last - own) * area).sum(-2, keepdim=True)
+        lost = self.total((last - own) * area)
         limit = torch.where((lost > 0) & self.greatest.isfinite(), self.greatest, self.least)
         room = torch.where(limit.isfinite(), (own - limit.nan_to_num(0.0, 0.0, 0.0)).abs(), 1.0)
-        room = room + ((room * area).sum(-2, keepdim=True) == 0)  # Nothing can be scaled up from zero.
-        whole = (room * area).sum(-2, keepdim=True)
+        room = room + (self.total(room * area) == 0)  # Nothing can be scaled up from zero.
+        whole = self.total(room * area)
         moved = own + room * (lost / torch.where(whole > 0, whole, 1.0))
         return values.index_copy(-1, self.columns, moved.clamp(self.least, self.greatest))
 
@@ -169,12 +177,16 @@ class Given(TableHolder):
             self.in_static = static.index(found[0]) if found[0] in static else None
         channels = [name for name in given.channels if name in outputs]
         self.name, self.lead = given.name, given.hours[0]
-        self.is_rim = given.name == BOUNDARY
+        self.is_rim, self.signature = given.name == BOUNDARY, signature
         if self.is_rim:
             self.table("points", np.flatnonzero(~signature.interior), torch.int64)
         self.table("columns", [outputs.index(name) for name in channels], torch.int64)
         self.table("in_given", [given.channels.index(name) for name in channels], torch.int64)
         self.table("in_state", [signature.state.index(name) for name in channels], torch.int64)
+
+    def narrow_to(self, parts: Parts) -> None:
+        if self.is_rim:
+            self.table("points", np.flatnonzero(~self.signature.interior[parts.own(self.signature.grid)]))
 
     def forward(self, values: Tensor, batch: Batch, hours: tuple[float, ...]) -> Tensor:
         given = repeated(batch.external[self.name][:, :1].index_select(-1, self.in_given), batch.rows)

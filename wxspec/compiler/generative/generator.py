@@ -12,6 +12,7 @@ from wxspec.blocks.draws import stream_of, uniform
 from wxspec.blocks.field import Field
 from wxspec.blocks.hoisting import HoistingLoop
 from wxspec.blocks.noise.fields import RandomField, isotropic
+from wxspec.blocks.parts import Parts
 from wxspec.blocks.spatial.regrid import Interpolation
 from wxspec.compiler.generative.processes import Network, process_of
 from wxspec.compiler.generative.sampler import Sampler
@@ -53,11 +54,19 @@ class Generator(TableHolder):
         self.process, self.shape, self.frozen = process_of(objective), predicted.shape, frozen
         self.sampler, self.optimize = Sampler(spec.evaluate.sampler, self.process), context.optimize
         is_isotropic = objective.noise == "isotropic"
-        self.field = isotropic(grid, context.optimize) if is_isotropic else RandomField(grid.size)
+        self.field = isotropic(grid, context.optimize) if is_isotropic else RandomField(grid)
         self.regrid = None if grid == signature.grid else Interpolation(signature.grid, grid)
-        self.has_rim = bool(signature.rim)
+        self.has_rim, self.data_grid, self.grid = bool(signature.rim), signature.grid, grid
         if self.has_rim:
             self.table("rim", ~signature.interior[:, None])
+
+    def narrow_to(self, parts: Parts) -> None:
+        self.shape = *self.shape[:2], len(parts.own(self.grid)), self.shape[3]
+        self.field.narrow_to(parts)
+        if self.regrid:
+            self.regrid.narrow_to(parts)
+        if self.has_rim:
+            self.cut_table("rim", parts.own(self.data_grid))
 
     def sample(self, run: Run, sources: Values, prediction: Prediction, batch: Batch) -> Tensor:
         """(row, time, space, output channel) in physical units."""

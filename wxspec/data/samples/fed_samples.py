@@ -26,7 +26,7 @@ from wxspec.sphere.domain import Floats, Indices
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from wxspec.batch import Batch
+    from wxspec.batch import Batch, Share
 
 _EXTERNAL_KEY = "external_fingerprint"
 _RESIDUAL_TIMES = 32
@@ -151,22 +151,30 @@ class FedSamples(TimelineSamples):
         return interpolating(self.signature.downscaled[0].grid, self.signature.grid)
 
     def batch(
-        self, rows: ArrayLike, window: Window, *, pinned: bool = False, targets: bool = True
+        self,
+        rows: ArrayLike,
+        window: Window,
+        *,
+        pinned: bool = False,
+        targets: bool = True,
+        share: "Share | None" = None,
     ) -> "Batch":
-        batch = super().batch(rows, window, pinned=pinned, targets=targets)
-        external = {each.name: self._external(each, batch, window) for each in window.external}
+        batch = super().batch(rows, window, pinned=pinned, targets=targets, share=share)
+        external = {each.name: self._external(each, batch, window, share) for each in window.external}
         return replace(batch, external={n: v.pin_memory() if pinned else v for n, v in external.items()})
 
-    def _external(self, each: External, batch: "Batch", window: Window) -> "Tensor":
+    def _external(self, each: External, batch: "Batch", window: Window, share: "Share | None") -> "Tensor":
         import torch
 
         if each.name in self._own and batch.target is not None and set(each.hours) <= set(window.targets):
             # They have just been read with the targets.
-            points = np.flatnonzero(~self.signature.interior) if each.name == BOUNDARY else slice(None)
+            interior = self.signature.interior[share.points if share else slice(None)]
+            points = np.flatnonzero(~interior) if each.name == BOUNDARY else slice(None)
             columns = [self._predicted.index(name) for name in each.channels]
             at_hours = [batch.target[:, window.targets.index(hour)] for hour in each.hours]
             return torch.stack([values[:, points][..., columns] for values in at_hours], 1)
-        return torch.from_numpy(self.feeds[each.name].over(batch.time.numpy(), each.hours))
+        whole = torch.from_numpy(self.feeds[each.name].over(batch.time.numpy(), each.hours))
+        return share.at(whole, each.name) if share else whole
 
     @property
     def record(self) -> dict[str, str]:

@@ -7,7 +7,7 @@ from functools import partial
 import torch
 from numpy.typing import ArrayLike
 
-from wxspec.batch import Batch
+from wxspec.batch import Batch, Share
 from wxspec.data.samples.ahead import ahead
 from wxspec.data.samples.samples import Samples
 from wxspec.spec.frame import Window
@@ -16,7 +16,11 @@ AHEAD = 2
 
 
 def prefetched(
-    samples: Samples, row_lists: Iterable[ArrayLike], window: Window, device: torch.device | str = "cpu"
+    samples: Samples,
+    row_lists: Iterable[ArrayLike],
+    window: Window,
+    device: torch.device | str = "cpu",
+    share: Share | None = None,
 ) -> Generator[Batch, None, None]:
     """One batch for each list of rows, in order. Two are held ahead of the caller on the device, and the rest
     of the store's `read_ahead` on the host.
@@ -24,7 +28,7 @@ def prefetched(
     The work is unpacking and copying, which free the interpreter's lock, so nothing is forked.
     """
     device, read_ahead = torch.device(device), samples.store.read_ahead
-    static = samples.static.to(device)
+    static = (share.at(samples.static) if share else samples.static).to(device)
     stream = torch.cuda.Stream(device) if device.type == "cuda" else None
 
     def send(reading: Future[Batch]) -> Batch:
@@ -41,7 +45,8 @@ def prefetched(
         ThreadPoolExecutor(max(1, read_ahead), "read", choose_device) as readers,
         ThreadPoolExecutor(1, "prefetch", choose_device) as sender,
     ):
-        reads = (readers.submit(samples.batch, rows, window, pinned=stream is not None) for rows in row_lists)
+        read = partial(samples.batch, pinned=stream is not None, share=share)
+        reads = (readers.submit(read, rows, window) for rows in row_lists)
         sends = (sender.submit(send, reading) for reading in ahead(reads, max(0, read_ahead - AHEAD)))
         for sending in ahead(sends, AHEAD):
             batch = sending.result()

@@ -31,6 +31,13 @@ class Rows(ABC):
     def take(self, rows: Indices, out: Fields) -> None:
         """Copies whole rows into (*rows.shape, space, leading channels). The rows must exist."""
 
+    def take_at(self, rows: Indices, points: Indices, out: Fields) -> None:
+        """`take` at some points, which ascend. It reads from the first to the last, a row at a time."""
+        span = slice(int(points[0]), int(points[-1]) + 1)
+        among = slice(None) if span.stop - span.start == len(points) else points - span.start
+        for place, row in np.ndenumerate(rows):
+            out[place] = self.read(np.array([row]), span)[0, among, : out.shape[-1]]
+
     @abstractmethod
     def read(self, rows: Indices, points: slice) -> Fields:
         """(row, point, channel). Nothing is kept, so that a pass over all rows holds no memory."""

@@ -26,7 +26,7 @@ from wxspec.sphere.domain import Floats, Indices
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from wxspec.batch import Batch
+    from wxspec.batch import Batch, Share
 
 _WORTH_A_WORD = 2**28
 """So many values take long enough to pass over that the user is told."""
@@ -61,7 +61,13 @@ class Samples(ABC):
         """(start, input time then target time): the rows of these samples, which must be whole."""
 
     def batch(
-        self, rows: ArrayLike, window: Window, *, pinned: bool = False, targets: bool = True
+        self,
+        rows: ArrayLike,
+        window: Window,
+        *,
+        pinned: bool = False,
+        targets: bool = True,
+        share: "Share | None" = None,
     ) -> "Batch":
         """The samples that start at `rows`, which come from `starts`, with or without their targets."""
         import torch
@@ -69,12 +75,14 @@ class Samples(ABC):
         from wxspec.batch import Batch
 
         def taken(file: Rows, places: Indices, channels: int) -> "Tensor":
-            shape = (*places.shape, file.shape[1], channels)
-            if channels and not pinned and (memory := file.empty(shape)) is not None:
+            shape = (*places.shape, len(share.points) if share else file.shape[1], channels)
+            if channels and not (pinned or share) and (memory := file.empty(shape)) is not None:
                 values = torch.from_numpy(memory)
             else:
                 values = torch.empty(shape, dtype=torch.float32, device="cpu", pin_memory=pinned)
-            if channels:
+            if channels and share:
+                file.take_at(places, share.points, values.numpy())
+            elif channels:
                 file.take(places, values.numpy())
             return values
 
@@ -85,7 +93,7 @@ class Samples(ABC):
             torch.from_numpy(self.times[starts]),
             taken(states, every[:, :history], states.shape[2] - len(self.signature.diagnostic)),
             taken(forcing, every, forcing.shape[2]),
-            self.static,
+            share.at(self.static) if share else self.static,
             taken(states, every[:, history:], states.shape[2]) if targets else None,
             {name: torch.from_numpy(values[starts]) for name, values in self._labels.items()},
         )

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.utils.flop_counter import register_flop_formula
 
-from wxspec.kernels.attention import Parts, attend_in_windows, to_heads
+from wxspec.kernels.attention import Projected, attend_in_windows, to_heads
 from wxspec.kernels.dispatch import exact
 
 Tile = tuple[slice, slice, slice]
@@ -31,7 +31,7 @@ def _with_slots_last(tokens: Tensor, weight: Tensor, bias: Tensor, heads: int) -
 
 @attend_in_windows.backend("tiles", "cpu")
 def _in_tiles(
-    parts: Parts, bias: Tensor | None, masks: Tensor | None, kinds: Tensor | None, _: int
+    parts: Projected, bias: Tensor | None, masks: Tensor | None, kinds: Tensor | None, _: int
 ) -> Tensor:
     qkv = parts if isinstance(parts, Tensor) else torch.stack(parts, dim=3)
     bias = None if bias is None else bias.to(exact(bias.dtype))

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from wxspec.kernels.attention import Parts, apart, attend, attend_in_windows, attend_nearby, by_kind
+from wxspec.kernels.attention import Projected, apart, attend, attend_in_windows, attend_nearby, by_kind
 from wxspec.kernels.fused_stand_in import ALIGNMENT
 
 _FLASH, _CUDNN = SDPBackend.FLASH_ATTENTION, SDPBackend.CUDNN_ATTENTION
@@ -43,7 +43,9 @@ attend.backend("cudnn-first", "cuda", suits=_is_checkable)(partial(_fused, [_CUD
 
 
 @attend_in_windows.backend("by-kind", "cuda", suits=lambda parts, bias, *_: bias is not None)
-def _by_kind(parts: Parts, bias: Tensor, masks: Tensor | None, kinds: Tensor | None, alike: int) -> Tensor:
+def _by_kind(
+    parts: Projected, bias: Tensor, masks: Tensor | None, kinds: Tensor | None, alike: int
+) -> Tensor:
     if masks is not None and kinds is not None:
         added = masks.to(bias.dtype).index_select(0, kinds[::alike])
         bias = (bias[:, None] + added.unflatten(0, (bias.shape[0], -1, 1))).flatten(0, 1)

@@ -204,6 +204,8 @@ class TrainSection(Section):
     """With several ranks, each holds the whole model, a shard of it, or a shard within a group of ranks."""
     shards: Count | None = None
     """The ranks in one group of `hybrid`. By default those of one node."""
+    space: Count = Field(1, le=10**5)
+    """The ranks that share each sample, each with a part of its points."""
     optimize: bool = True
     """Whether blocks take their cheaper forms. `--no-optimize` runs the graph as written."""
     compile: bool | Literal["auto"] = "auto"
@@ -216,5 +218,12 @@ class TrainSection(Section):
     """Of the first weights, the order of samples and dropout."""
 
     _dump = left_out_unless_set(
-        "objective", "rollout_gradients", "recompute_calls", "freeze", "lora", "unfreeze", "statistics"
+        "objective",
+        "rollout_gradients",
+        "recompute_calls",
+        "freeze",
+        "lora",
+        "unfreeze",
+        "statistics",
+        "space",
     )

@@ -51,6 +51,15 @@ class Edges(Domain):
         counts = np.bincount(self.pairs[1], minlength=self.receiver.size)
         return int(counts[0]) if counts.min() == counts.max() else None
 
+    def parts(self, count: int) -> list[Indices] | None:
+        """An edge lies with its receiver, so sums and softmaxes over a point's edges stay on one rank."""
+        ranks = np.full(self.receiver.size, -1)
+        for rank, points in enumerate(self.receiver.parts(count) or ()):
+            ranks[points] = rank
+        owners = ranks[self.pairs[1]]
+        parts = [np.flatnonzero(owners == rank) for rank in range(count)]
+        return parts if all(map(len, parts)) else None
+
     def __str__(self) -> str:
         return f"{self.sender} → {self.receiver}"
 

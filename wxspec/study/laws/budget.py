@@ -172,6 +172,7 @@ def _gpu_hours(
     if path is None:
         return budget / (TYPICAL_SHARE * 1e12 * machine.card.teraflops["bf16"]) / 3600, "flops"
     spec = load(path, overrides=settings)
+    machine = Machine.with_card(device, spec.train.space)
     plan = plan_for(spec, task_of(spec).signature(), machine).lasting(spec, settings["train.steps"])
     if not plan.fits:
         notes.append(f"No plan for this model fits one {plan.device.upper()}.")

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 
 from wxspec.errors import UserError
 
+MEETING = "WXSPEC_MEETING"
+"""The variable in which `--devices` tells its ranks where they meet. It watches over them itself."""
+
 
 @dataclass(frozen=True)
 class Place:
@@ -45,7 +48,7 @@ def _from_torchrun(environ: Mapping[str, str]) -> Place | None:
     rank, size = int(environ["RANK"]), int(environ["WORLD_SIZE"])
     if size == 1 and "MASTER_ADDR" not in environ:
         return None
-    address = _address(environ["MASTER_ADDR"], int(environ["MASTER_PORT"]))
+    address = environ.get(MEETING) or _address(environ["MASTER_ADDR"], int(environ["MASTER_PORT"]))
     local_rank, local_size = int(environ.get("LOCAL_RANK", 0)), int(environ.get("LOCAL_WORLD_SIZE", 1))
     return Place(rank, size, local_rank, local_size, address)
 
@@ -73,6 +76,12 @@ def _first_host(nodes: str) -> str:
 
 def _address(host: str, port: int) -> str:
     return f"tcp://[{host}]:{port}" if ":" in host else f"tcp://{host}:{port}"
+
+
+def check_space(space: int, ranks: int) -> None:
+    if ranks % space:
+        cause = f"each sample is to be split over {space:,} ranks, of {ranks:,} in all"
+        raise UserError(cause, f"Start {space:,} or a multiple of that, with --devices or a launcher.")
 
 
 def check_seats(seats: Sequence[Seat]) -> None:

@@ -6,7 +6,7 @@ import socket
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, field, replace
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -16,9 +16,11 @@ import torch
 import torch.distributed as dist
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.distributed.device_mesh import init_device_mesh
 
+from wxspec.compiler.passes.exchange import Group
 from wxspec.errors import RunError, UserError
-from wxspec.train.distributed.cluster import Place, Seat, check_seats, hidden_gpus
+from wxspec.train.distributed.cluster import Place, Seat, check_seats, check_space, hidden_gpus
 
 T = TypeVar("T")
 
@@ -39,6 +41,8 @@ class Ranks:
     """The key-value store at which the ranks met."""
     control: Any = None
     """A gloo group for small messages, which then need not wait for a GPU."""
+    group: Group = field(default_factory=lambda: Group(0, 1))
+    """Those that share its samples."""
 
     @classmethod
     def alone(cls) -> "Ranks":
@@ -51,6 +55,25 @@ class Ranks:
     @property
     def is_first(self) -> bool:
         return self.rank == 0
+
+    def splitting(self, space: int) -> "Ranks":
+        """With each sample on so many neighbouring ranks, which are the likeliest to share a node."""
+        if space == self.group.count:
+            return self
+        check_space(space, self.size)
+        mesh = init_device_mesh(
+            self.device.type, (self.size // space, space), mesh_dim_names=("data", "space")
+        )
+        return replace(self, group=Group(self.rank % space, space, mesh.get_group("space"), self.device))
+
+    @property
+    def share(self) -> tuple[int, int]:
+        """The number of its group, and how many there are. Each takes other samples."""
+        return self.rank // self.group.count, self.size // self.group.count
+
+    def gather_by_group(self, arrays: dict[str, NDArray[Any]]) -> list[dict[str, NDArray[Any]]]:
+        """Of arrays on which the ranks of a group agree."""
+        return self.gather_arrays({} if self.group.rank else arrays)[:: self.group.count]
 
     def sum(self, values: Tensor) -> Tensor:
         """In place, on the device."""

@@ -7,11 +7,12 @@ import threading
 import time
 import traceback
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass
 
 from wxspec.errors import RunError, UserError
-from wxspec.train.distributed.ranks import Ranks
+from wxspec.train.distributed.cluster import MEETING, find_place
+from wxspec.train.distributed.ranks import Ranks, join
 
 _BEAT_SECONDS = 1.0
 _MISSED_BEATS = 40  # beats rather than seconds, so that a job that is suspended as a whole lives on
@@ -40,6 +41,20 @@ class Failure:
 
     def error(self) -> Exception:
         return UserError(self.message) if self.status == 2 else RunError(self.message)
+
+
+@contextmanager
+def launched(distributed: bool) -> Iterator[Ranks]:
+    """The ranks of a launcher. Only on request, since a job's tasks may as well do a thing each."""
+    if not distributed:
+        yield Ranks.alone()
+    elif place := find_place(os.environ):
+        with join(place) as ranks, nullcontext() if MEETING in os.environ else watched(ranks):
+            yield ranks
+    else:
+        raise UserError(
+            "--distributed needs ranks, and this process is alone", "Start it with torchrun or srun."
+        )
 
 
 @contextmanager

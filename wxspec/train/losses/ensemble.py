@@ -30,6 +30,8 @@ class ProperScore(Loss):
 
 
 class Crps(ProperScore, name="crps"):
+    sums_over_points = True
+
     def score(self, members: Tensor, target: Tensor, weights: Tensor) -> Tensor:
         return (crps(members - target, self.fairness(len(members))) * weights).sum(-2)
 

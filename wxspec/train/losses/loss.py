@@ -24,6 +24,8 @@ class Loss(nn.Module):
         pass
 
     loss_name: ClassVar[str]
+    sums_over_points: ClassVar[bool] = False
+    """Whether the losses of a sample's parts add up to its own."""
     area: Tensor
 
     def __init_subclass__(cls, name: str | None = None) -> None:

@@ -7,11 +7,15 @@ from wxspec.train.losses.loss import Loss
 
 
 class Squared(Loss, name="mse"):
+    sums_over_points = True
+
     def forward(self, error: Tensor, target: Tensor) -> Tensor:
         return self.area_mean(error.square())
 
 
 class Absolute(Loss, name="mae"):
+    sums_over_points = True
+
     def forward(self, error: Tensor, target: Tensor) -> Tensor:
         return self.area_mean(error.abs())
 

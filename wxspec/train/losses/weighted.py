@@ -9,10 +9,15 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from wxspec.blocks.over_space import Total
+from wxspec.blocks.parts import Move, sum_over_points
+from wxspec.compiler.passes.exchange import Group
+from wxspec.compiler.precision import is_foreign
 from wxspec.errors import SpecError
 from wxspec.spec.signature import Signature, Statistics
 from wxspec.spec.spec import Spec
 from wxspec.sphere.domain import Grid
+from wxspec.train.losses.by_channel import ByChannel
 from wxspec.train.losses.channels import channel_weights
 from wxspec.train.losses.choice import Term, chosen_terms
 from wxspec.train.losses.loss import Loss
@@ -52,6 +57,20 @@ class WeightedLoss(nn.Module):
         }
         for name, values in constants.items():
             self.register_buffer(name, torch.tensor(values, dtype=torch.float32), persistent=False)
+        self.grid, self.ranks = grid, 1
+        self.total: Move = sum_over_points
+
+    def narrow_to(self, group: Group) -> None:
+        """It then takes one rank's points, and returns that rank's share of the loss."""
+        measures: list[Any] = [self.measure, *self.added]
+        area = self.measure.area[torch.tensor(group.own(self.grid))]
+        for measure in measures:
+            measure.area = area
+        self.ranks, self.total = group.count, Total(group, self.grid)
+        if any(map(_is_unknown, measures)):
+            self.gather = group.gather(self.grid)
+        if not all(_is_unknown(each) or each.sums_over_points for each in measures):
+            self.by_channel = ByChannel(group, self.grid, len(self.weights))
 
     def forward(
         self, members: Tensor, target: Tensor, masked: Tensor | None = None, static: Tensor | None = None
@@ -71,7 +90,7 @@ class WeightedLoss(nn.Module):
             members, target = (torch.where(left_out, self.mean, each) for each in (members, target))
             area = area * ~left_out
         if self.static_mask or masked is not None:
-            total = area.sum(-2, keepdim=True)
+            total = self.total(area)
             area = area / total.masked_fill(total == 0, 1.0)
         device = target.device.type
         with nullcontext() if device == "meta" else torch.autocast(device, enabled=False):
@@ -82,12 +101,25 @@ class WeightedLoss(nn.Module):
 
     def _measured(self, measure: Any, members: Tensor, target: Tensor, area: Tensor) -> Tensor:
         standardised = (target - self.mean) / self.scale
-        with measure.weighing(area):
-            if (
-                len(members) == 1 and type(measure).score is Loss.score
-            ):  # Subtracting first keeps more digits.
-                return measure((members.squeeze(0) - target) / self.scale, standardised)
-            return measure.score((members - self.mean) / self.scale, standardised, area)
+        is_plain = len(members) == 1 and type(measure).score is Loss.score
+        # Subtracting first keeps more digits.
+        ours = ((members.squeeze(0) - target) if is_plain else (members - self.mean)) / self.scale
+
+        def of(ours: Tensor, standardised: Tensor, area: Tensor) -> Tensor:
+            with measure.weighing(area):
+                return measure(ours, standardised) if is_plain else measure.score(ours, standardised, area)
+
+        given = ours, standardised, area
+        if self.ranks > 1 and _is_unknown(measure):
+            return of(*map(self.gather, given)) / self.ranks
+        if self.ranks > 1 and not measure.sums_over_points:
+            return self.by_channel.among_all(of(*map(self.by_channel, given)))
+        return of(*given)
+
+
+def _is_unknown(measure: Loss) -> bool:
+    """A plugin's loss may join channels, such as the two of the wind."""
+    return any(map(is_foreign, measure.modules()))
 
 
 def _measure(term: Term, area: Tensor, grid: Grid, counted: NDArray[np.bool_]) -> Loss:

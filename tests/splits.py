@@ -42,13 +42,12 @@ def serve(cases):
 def errors(group, spec, profile=None, overrides=None, training=False, recomputing=False, masked=False):
     """The largest relative ones, and the nodes that gather."""
     import wxspec
-    from tests.random_graphs import load
     from wxspec.compiler.cost.recomputation import recompute
     from wxspec.compiler.passes.regions import holders, regions
     from wxspec.compiler.passes.split import split_model
     from wxspec.tasks.choice import task_of
 
-    spec = load(spec) if isinstance(spec, dict) else wxspec.load(spec, profile, overrides)
+    spec = wxspec.load(spec, profile, overrides)
     models = noisy(wxspec.compile, spec), split_model(noisy(wxspec.compile, spec), group)
     whole, split = (task_of(spec).objective(model, spec) for model in models)
     if recomputing:

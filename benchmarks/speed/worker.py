@@ -92,7 +92,7 @@ class Stepper:
 
     def memory(self) -> int:
         """The most bytes since `begin`, above those of this process without any tensor."""
-        return torch.cuda.max_memory_allocated() if ON_GPU else _status("VmHWM") - self.idle
+        return torch.cuda.max_memory_allocated() if ON_GPU else status("VmHWM") - self.idle
 
     def first_forecast(self) -> tuple[float, int]:
         """With nothing warm: its seconds, and the most that the whole process ever held."""
@@ -119,7 +119,7 @@ def _now() -> float:
     return time.perf_counter()
 
 
-def _status(key: str) -> int:
+def status(key: str) -> int:
     return 1024 * int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
@@ -136,7 +136,7 @@ def _forget_peak() -> int:
     for tensor in tensors:
         with suppress(RuntimeError):  # The compiler leaves stand-ins that have no memory.
             sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-    return _status("VmRSS") - sum(size for address, size in sizes.items() if address)
+    return status("VmRSS") - sum(size for address, size in sizes.items() if address)
 
 
 def _serve(variant: str, pipe: Connection) -> None:

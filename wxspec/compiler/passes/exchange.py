@@ -67,10 +67,12 @@ class Exchange(TableHolder):
 
     taken: Tensor
     """For each wanted point, its place among those held, or any place if it comes from another rank."""
-    kept: Tensor
+    returned: Tensor
+    unread: Tensor
+    """For each held point, its place among those wanted. And those that have none."""
     arriving: Tensor
-    """The wanted places that are filled from here, and those that are filled from other ranks, by rank."""
     leaving: Tensor
+    """By rank: the wanted places that it fills, and the held ones that it is sent."""
 
     def __init__(self, group: Group, held: Dealt, wanted: Dealt) -> None:
         super().__init__()
@@ -91,9 +93,12 @@ class Exchange(TableHolder):
         arriving = [
             np.flatnonzero(sources == other)[: 0 if other == rank else None] for other in range(group.count)
         ]
-        self.points, self.sending, self.receiving = len(own), [*map(len, leaving)], [*map(len, arriving)]
+        self.sending, self.receiving = [*map(len, leaving)], [*map(len, arriving)]
         self.table("taken", places[wanted[rank]])
-        self.table("kept", np.flatnonzero((sources == rank) & (wanted[rank] >= 0)))
+        kept, returned = np.flatnonzero((sources == rank) & (wanted[rank] >= 0)), np.full(len(own), -1)
+        returned[places[wanted[rank][kept]]] = kept
+        self.table("returned", returned.clip(min=0))
+        self.table("unread", np.flatnonzero(returned < 0))
         self.table("arriving", np.concatenate(arriving))
         self.table("leaving", np.concatenate(leaving))
 
@@ -110,7 +115,7 @@ class _Exchanged(torch.autograd.Function):
     @staticmethod
     def forward(kept: Any, x: Tensor, plan: Exchange) -> Tensor:
         # Saved, so that a recomputation reaches this point on every rank, and comes before the way back.
-        kept.save_for_backward(plan.taken)
+        kept.save_for_backward(plan.returned)
         kept.plan, result = plan, x.index_select(-2, plan.taken)
         if not plan.is_local:
             result.index_copy_(-2, plan.arriving, plan.send(x, plan.leaving, plan.sending, plan.receiving))
@@ -118,9 +123,8 @@ class _Exchanged(torch.autograd.Function):
 
     @staticmethod
     def backward(kept: Any, grad: Tensor) -> tuple[Tensor, None]:
-        (taken,), plan = kept.saved_tensors, kept.plan
-        result = grad.new_zeros(*grad.shape[:-2], plan.points, grad.shape[-1])
-        result.index_copy_(-2, taken.index_select(0, plan.kept), grad.index_select(-2, plan.kept))
+        (back,), plan = kept.saved_tensors, kept.plan
+        result = grad.index_select(-2, back).index_fill_(-2, plan.unread, 0)
         if not plan.is_local:
             returned = plan.send(grad, plan.arriving, plan.receiving, plan.sending)
             # Rank by rank, since a GPU adds at repeated places in any order.

@@ -46,7 +46,7 @@ def find_place(environ: Mapping[str, str]) -> Place | None:
 
 def _from_torchrun(environ: Mapping[str, str]) -> Place | None:
     rank, size = int(environ["RANK"]), int(environ["WORLD_SIZE"])
-    if size == 1 and "MASTER_ADDR" not in environ:
+    if size == 1 and not environ.keys() & {"MASTER_ADDR", MEETING}:
         return None
     address = environ.get(MEETING) or _address(environ["MASTER_ADDR"], int(environ["MASTER_PORT"]))
     local_rank, local_size = int(environ.get("LOCAL_RANK", 0)), int(environ.get("LOCAL_WORLD_SIZE", 1))

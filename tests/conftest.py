@@ -7,6 +7,8 @@ import torch
 from wxspec.experiment.rank import collect_garbage_less_often
 
 collect_garbage_less_often()
+# All tests and their processes share one build of the native kernels, whatever cache they are given.
+os.environ.setdefault("TORCH_EXTENSIONS_DIR", str(Path(__file__).parents[1] / ".native"))
 if not torch.cuda.is_available():  # Triton reads this when it is imported, and then runs on CPU tensors.
     os.environ["TRITON_INTERPRET"] = "1"
 

@@ -45,6 +45,11 @@ def hoisted(owner: Hashable, reads: list[Tensor], compute: Callable[[], T]) -> T
     return compute()
 
 
+def is_hoisted(tensor: Tensor) -> bool:
+    """Whether what is made from it alone would be kept."""
+    return not torch.compiler.is_compiling() and any(id(tensor) in loop.fixed for loop in _loops.get())
+
+
 def unhoisted(compute: Callable[..., T], /, *arguments: Any, **named: Any) -> T:
     """For what runs again in the backward pass, and must then do all that it did at first."""
     if torch.compiler.is_compiling():

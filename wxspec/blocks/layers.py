@@ -9,6 +9,7 @@ from torch.nn import functional
 from wxspec.blocks.block import TableHolder, zero_parameters
 from wxspec.blocks.field import Field, broadcast, mismatch
 from wxspec.errors import SpecError
+from wxspec.kernels.dense import BARE, Affine, Ends, Norm, linear
 from wxspec.spec.section import NonNegative, Positive, Section
 
 Activation = Literal["gelu", "silu", "relu", "leaky-relu", "tanh", "sigmoid", "gelu-tanh", "capped-gelu"]
@@ -35,15 +36,23 @@ def head_size(width: int, heads: int) -> int:
     return width // heads
 
 
-def weights_for(layer: nn.Module, x: Tensor) -> tuple[Any, Any]:
+def weights_for(layer: Any, x: Tensor) -> Affine:
     """The layer's weight and its bias or None, in the precision of `x`."""
-    weight, bias = (None if each is None else each.to(x.dtype) for each in (layer.weight, layer.bias))
-    return weight, bias
+    return Affine(layer.weight.to(x.dtype), None if layer.bias is None else layer.bias.to(x.dtype))
 
 
 class Linear(nn.Linear):
-    def forward(self, x: Tensor) -> Tensor:
-        return functional.linear(x, *weights_for(self, x))
+    is_fused = False
+    """Whether it may take a kernel, which the compiler says."""
+
+    def forward(self, x: Tensor, ends: Ends = BARE) -> Tensor:
+        return self.with_weights(x, *weights_for(self, x), ends)
+
+    def with_weights(
+        self, x: Tensor, weight: Tensor, bias: Tensor | None = None, ends: Ends = BARE
+    ) -> Tensor:
+        """With parts of its own, or what was made from them."""
+        return linear(x, weight, bias, ends) if self.is_fused else functional.linear(x, weight, bias)
 
 
 class GroupNorm(nn.GroupNorm):
@@ -91,8 +100,8 @@ class Modulation(Linear):
         if options.modulation_std:
             nn.init.normal_(self.weight, std=options.modulation_std)
 
-    def forward(self, x: Tensor) -> Tensor:
-        return super().forward(functional.silu(x) if self.activates else x)
+    def forward(self, x: Tensor, ends: Ends = BARE) -> Tensor:
+        return super().forward(functional.silu(x) if self.activates else x, ends)
 
 
 class AdaptiveNorm(TableHolder):
@@ -110,10 +119,9 @@ class AdaptiveNorm(TableHolder):
         self.own = options.plain_norm(channels) if is_given else None
 
     def forward(self, x: Tensor, condition: Tensor) -> Tensor:
+        if self.fuses:
+            return as_kernel(self, x, condition)(x)
         shift, gain = self.shift_and_gain(condition)
-        if self.fuses and condition.shape[0] == 1:
-            gain, shift = (each.flatten().to(x.dtype) for each in (gain, shift))
-            return functional.layer_norm(x, x.shape[-1:], gain, shift, self.eps)
         return torch.addcmul(shift, self.standardised(x), gain)
 
     def standardised(self, x: Tensor) -> Tensor:
@@ -124,6 +132,20 @@ class AdaptiveNorm(TableHolder):
     def shift_and_gain(self, condition: Tensor) -> tuple[Tensor, Tensor]:
         shift, gain = (self.modulation(condition) if self.modulation else condition).chunk(2, -1)
         return shift, gain + self.start
+
+
+def suits_kernels(norm: nn.Module) -> bool:
+    return isinstance(norm, LayerNorm) or (isinstance(norm, AdaptiveNorm) and norm.fuses)
+
+
+def as_kernel(norm: Any, x: Tensor, condition: Any) -> Norm:
+    """A norm that `suits_kernels`, for inputs like `x`."""
+    if isinstance(norm, LayerNorm):
+        return Norm(*weights_for(norm, x), norm.eps)
+    shift, gain = norm.shift_and_gain(condition)
+    if condition.shape[0] == 1:
+        gain, shift = (each.flatten().to(x.dtype) for each in (gain, shift))
+    return Norm(gain, shift, norm.eps)
 
 
 def layer_norm(

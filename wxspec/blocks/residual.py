@@ -1,5 +1,6 @@
 """The base of blocks that can be the branch of a residual connection."""
 
+from functools import reduce
 from typing import Any, Literal
 
 import torch
@@ -7,8 +8,17 @@ from torch import Tensor, nn
 
 from wxspec.blocks.block import Block, Context, zero_parameters
 from wxspec.blocks.field import Field
-from wxspec.blocks.layers import Modulation, NormOptions, check_condition, layer_norm, silence
+from wxspec.blocks.layers import (
+    Modulation,
+    NormOptions,
+    as_kernel,
+    check_condition,
+    layer_norm,
+    silence,
+    suits_kernels,
+)
 from wxspec.errors import SpecError
+from wxspec.kernels.dense import Ends
 from wxspec.spec.section import Positive, Rate, Section
 
 
@@ -35,6 +45,8 @@ class ResidualBlock(Block):
     kept_share: Tensor
     gate: Modulation | None
     layer_scale: Tensor | None
+    takes_ends = False
+    """Whether `branch` can be given `ends`, for the kernels of its first and its last layer."""
 
     def connect(
         self, options: ResidualOptions, x: Field, result: Field, condition: Field | None, context: Context
@@ -60,6 +72,7 @@ class ResidualBlock(Block):
         if options.residual and result.channels != x.channels:
             cause = f"it cannot add its {result.channels} channels to its input's {x.channels}"
             raise SpecError(cause, "Remove `residual`, or keep the width.", key="residual")
+        is_uniform = condition is None or condition.shape[:3] == (1, 1, 1)
         self.is_gated, self.gate, self.layer_scale = options.gate, None, None
         if options.gate:
             if condition is None:
@@ -77,6 +90,12 @@ class ResidualBlock(Block):
             before = options.residual == "pre-norm"
             start = float(before or options.gate)  # Two factors of zero would leave each other no gradient.
             self.norm = layer_norm(x if before else result, condition, options, context.optimize, start)
+        suits = (
+            self.takes_ends and self.residual and is_uniform and (not has_norm or suits_kernels(self.norm))
+        )
+        self.folds_ends = self.takes(
+            context.optimize and suits, "the norm and the residual within the layers' kernels"
+        )
 
     def branch(self, x: Tensor, *args: Any, **others: Any) -> Tensor:
         raise NotImplementedError
@@ -86,15 +105,27 @@ class ResidualBlock(Block):
         if self.is_gated and condition is not None:
             factor = self.gate(condition) if self.gate else condition[..., -x.shape[-1] :]
             condition = condition if self.gate else condition[..., : -x.shape[-1]]
+        if self.folds_ends:
+            return self.branch(x, ends=self._ends(x, condition, factor), **others)
         change = self.branch(self.norm(x, condition) if self.residual == "pre-norm" else x, **others)
         if self.residual == "post-norm":
             change = self.norm(change, condition)
-        for each in (factor, self.layer_scale):
-            change = change if each is None else change * each.to(change.dtype)
-        if self.drops and self.training:
-            is_kept = torch.rand(len(change), 1, 1, 1, 1, device=change.device) < self.kept_share
-            change = change * (is_kept / self.kept_share).to(change.dtype)
+        for each in self._factors(factor, len(change)):
+            change = change * each.to(change.dtype)
         return x + change if self.residual else change
+
+    def _factors(self, gate: Tensor | None, samples: int) -> list[Tensor]:
+        factors = [each for each in (gate, self.layer_scale) if each is not None]
+        if self.drops and self.training:
+            is_kept = torch.rand(samples, 1, 1, 1, 1, device=self.kept_share.device) < self.kept_share
+            factors.append(is_kept / self.kept_share)
+        return factors
+
+    def _ends(self, x: Tensor, condition: Tensor | None, gate: Tensor | None) -> Ends:
+        norm = None if self.residual == "plain" else as_kernel(self.norm, x, condition)
+        factors = self._factors(gate, max(len(x), 1 if condition is None else len(condition)))
+        before, after = (norm, None) if self.residual == "pre-norm" else (None, norm)
+        return Ends(before, after, reduce(torch.mul, factors) if factors else None, x)
 
     def start_at_zero(self) -> None:
         if self.is_gated:

@@ -1,15 +1,17 @@
 """Attention among all tokens, within a band, and within windows."""
 
 from contextlib import nullcontext
+from typing import Any
 
 import torch
-from einops import rearrange
+from einops import einsum, rearrange
 from torch import Tensor
 from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from wxspec.kernels import fused_stand_in
 from wxspec.kernels.dispatch import Function, Kernel, kind_of
+from wxspec.kernels.gathers import Slots, from_slots, to_slots
 
 Projected = Tensor | tuple[Tensor, Tensor, Tensor]
 """Queries, keys and values, each (batch, window, slot, head, channel): apart, or stacked before the heads."""
@@ -71,9 +73,34 @@ def in_bands(among_all: Function, query: Tensor, key: Tensor, value: Tensor, rea
 
 
 @Kernel
-def to_heads(tokens: Tensor, weight: Tensor, bias: Tensor, heads: int) -> Tensor:
-    """The linear map to queries, keys and values, laid out in memory as `attend_in_windows` reads best."""
-    return functional.linear(tokens, weight, bias)
+def attend_in_sequence(qkv: Tensor, reach: int | None) -> Tensor:
+    """(batch, token, query key and value, head, channel) to the same without the third axis."""
+    query, key, value = qkv.permute(2, 0, 3, 1, 4).unbind()
+    heads = attend_nearby(query, key, value, reach) if reach else attend(query, key, value, None, 0.0, None)
+    return heads.transpose(1, 2)
+
+
+@Kernel
+def attend_in_columns(logits: Tensor, values: Tensor, heads: int) -> Tensor:
+    """Fields whose levels are the keys, of (query, head) and (head, channel), to one with the queries'."""
+    weights, values = logits.softmax(2).unflatten(-1, (-1, heads)), values.unflatten(-1, (heads, -1))
+    return einsum(weights, values, "b t k s q head, b t k s head d -> b t q s head d").flatten(-2)
+
+
+@Kernel
+def attend_through_slots(
+    qkv: Tensor, slots: Slots, filling: Tensor | None, heads: int, size: int, *added: Any
+) -> Tensor:
+    """From (batch, token, channel) through windows of `size` slots, and back. `added` are the last arguments
+    of `attend_in_windows`.
+    """
+    parts = to_slots(qkv, slots, filling).unflatten(2, (3, heads, -1)).unflatten(1, (-1, size))
+    return from_slots(attend_in_windows(parts, *added).flatten(3).flatten(1, 2), slots)
+
+
+def gathers_for_free(x: Tensor) -> bool:
+    """Whether `attend_through_slots` reads tokens where they lie. If not, they are best gathered early."""
+    return kind_of(x.device) == "cpu"
 
 
 @Kernel

@@ -12,7 +12,8 @@ REFERENCE = "reference"
 TUNED = "cuda"
 """The kind of device on which back ends are chosen by timing them."""
 
-Function = Callable[..., Tensor]
+Function = Callable[..., Any]
+"""It returns a tensor, or a tuple of them."""
 Form = tuple[Any, ...]
 """What calls share that take the same back end: the kernel, its options, and all sizes but the first."""
 
@@ -85,7 +86,7 @@ class Kernel:
     def when(self, optimize: bool) -> Function:
         return self if optimize else self.reference.run
 
-    def __call__(self, *arguments: Any) -> Tensor:
+    def __call__(self, *arguments: Any) -> Any:
         backend = self._backend_for(arguments)
         return state.intercept(self, backend, arguments) if state.intercept else backend.run(*arguments)
 

@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import torch
@@ -77,15 +78,16 @@ def _exactly(x: Tensor) -> Tensor:
 
 
 def _results(backend: Backend, arguments: tuple[Any, ...]) -> list[Tensor]:
-    result = backend.run(*arguments)
+    results = tensors(backend.run(*arguments))
     leaves = list({id(each): each for each in tensors(arguments) if each.requires_grad}.values())
-    if not result.requires_grad:
-        return [result]
+    if not results[0].requires_grad:
+        return results
     # Drawn in 16 bits, so that every precision is given the same.
-    generator = torch.Generator(result.device).manual_seed(0)
-    incoming = torch.randn(result.shape, generator=generator, dtype=torch.bfloat16, device=result.device)
-    gradients = torch.autograd.grad(result, leaves, incoming.to(result.dtype), materialize_grads=True)
-    return [result.detach(), *gradients]
+    generator = torch.Generator(device := results[0].device).manual_seed(0)
+    draw = partial(torch.randn, generator=generator, dtype=torch.bfloat16, device=device)
+    incoming = [draw(each.shape).to(each.dtype) for each in results]
+    gradients = torch.autograd.grad(results, leaves, incoming, materialize_grads=True)
+    return [*(each.detach() for each in results), *gradients]
 
 
 def _error(found: Tensor, expected: Tensor) -> float:
@@ -100,10 +102,10 @@ def _error(found: Tensor, expected: Tensor) -> float:
 def _seconds(backend: Backend, arguments: tuple[Any, ...]) -> float:
     device = tensors(arguments)[0].device
     start = _now(device)
-    result = backend.run(*arguments)
-    if result.requires_grad:
+    results = tensors(backend.run(*arguments))
+    if results[0].requires_grad:
         leaves = [each for each in tensors(arguments) if each.requires_grad]
-        torch.autograd.grad(result, leaves, result.detach(), allow_unused=True)
+        torch.autograd.grad(results, leaves, [each.detach() for each in results], allow_unused=True)
     return _now(device) - start
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wxspec.kernels import attention, convolution, edges, gathers, instance_norm, legendre, perceptron
+from wxspec.kernels import attention, convolution, dense, edges, gathers, instance_norm, legendre, perceptron
 from wxspec.kernels.dispatch import Kernel
 from wxspec.kernels.gathers import Runs, Slots
 
@@ -22,6 +22,7 @@ class Examples:
         for family in (
             self._graphs,
             self._perceptrons,
+            self._dense,
             self._slots,
             self._attention,
             self._windows,
@@ -78,6 +79,33 @@ class Examples:
         yield perceptron.perceptron, (None, layers, "gelu", [(shared, None), *gathered])
         yield perceptron.perceptron, (self._leaf(1, 1, rows, channels), layers, "silu", gathered[:1])
 
+    def _affine(self, channels: int, width: int) -> dense.Affine:
+        return dense.Affine(self._leaf(width, channels, scale=channels**-0.5), self._leaf(width))
+
+    def _norm(self, *shape: int) -> dense.Norm:
+        return dense.Norm(self._leaf(*shape), self._leaf(*shape), 1e-3)
+
+    def _dense(self) -> Iterator[Example]:
+        rows, width, wide, points = self._size(100, 230), self._size(5, 40), self._size(260, 300), 9
+        x, by_sample = self._leaf(2, 1, rows, width), (2, 1, 1, width)
+        hidden, out, square = self._affine(width, wide), self._affine(wide, width), self._affine(width, width)
+        for activation, ends in (
+            ("gelu", dense.Ends(self._norm(width), None, self._leaf(2, 1, 1, 1), x)),
+            ("silu", dense.Ends(None, self._norm(*by_sample), self._leaf(width), x)),
+        ):
+            yield dense.dense, (x, hidden, out, activation, [], ends)
+        yield dense.dense, (x, None, hidden, "", [], dense.Ends(self._norm(*by_sample)))
+        yield dense.dense, (x, None, hidden._replace(bias=None), "", [], dense.BARE)
+        for skip in (self._leaf(*x.shape), self._leaf(1, 1, 1, width)):
+            yield dense.dense, (x, None, square, "", [], dense.Ends(None, self._norm(width), None, skip))
+        receivers = self._runs(np.sort(self._uneven(rows, points).owners.cpu().numpy()), points)
+        terms: list[perceptron.Term] = [(self._leaf(1, 1, points, width), self._uneven(rows, points))]
+        terms.append((self._leaf(2, 1, points, width), receivers))
+        layers, shared = (self._affine(width, width), square, "silu"), (self._leaf(1, 1, rows, width), None)
+        ends = dense.Ends(after=self._norm(width), skip=x)
+        yield dense.summed_messages, (x, *layers, terms, ends, receivers, None)
+        yield dense.summed_messages, (None, *layers, [shared, *terms], dense.BARE, receivers, None)
+
     def _slots(self) -> Iterator[Example]:
         rows, width = self._size(20, 40), self._size(3, 9)
         order = self.random.permutation(rows + 5)
@@ -95,6 +123,12 @@ class Examples:
         tokens, reach = self._size(520, 600), self._size(20, 190)
         yield attention.attend_nearby, (*(self._leaf(1, 2, tokens, 16) for _ in range(3)), reach)
 
+        yield attention.attend_in_sequence, (self._leaf(2, self._size(130, 200), 3, 3, self._size(3, 20)), 37)
+        yield attention.attend_in_sequence, (self._leaf(5, self._size(2, 90), 3, 2, self._size(17, 70)), None)
+        heads, leading = self._size(2, 20), (2, 1, self._size(1, 5), self._size(3, 40))
+        logits, values = (self._leaf(*leading, heads * self._size(1, 19)) for _ in range(2))
+        yield attention.attend_in_columns, (logits, values, heads)
+
     def _windows(self) -> Iterator[Example]:
         slots, heads = self._size(5, 20), 2
         labels = np.stack([np.zeros(slots), np.arange(slots) % 2, np.arange(slots) < 3])
@@ -109,7 +143,18 @@ class Examples:
                 attention.attend_in_windows,
                 (parts, bias, *((masks, kinds, 2) if is_masked else (None, None, 8))),
             )
-        yield attention.to_heads, (self._leaf(2, 8 * slots, 8), self._leaf(24, 8), self._leaf(24), heads)
+        tokens, order = 8 * slots - 5, self.random.permutation(8 * slots)
+        places = Slots(
+            *map(
+                self._table,
+                (order.clip(max=tokens - 1), np.argsort(order)[:tokens], np.flatnonzero(order >= tokens)),
+            )
+        )
+        qkv, added = (
+            self._leaf(3, tokens, 3 * heads * 7),
+            (self._leaf(2, heads, slots, slots), masks, kinds, 2),
+        )
+        yield attention.attend_through_slots, (qkv, places, self._leaf(qkv.shape[2]), heads, slots, *added)
 
     def _others(self) -> Iterator[Example]:
         width = self._size(3, 9)

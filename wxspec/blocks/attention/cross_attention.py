@@ -14,7 +14,7 @@ from wxspec.blocks.field import Field, broadcast
 from wxspec.blocks.layers import Linear, head_size, weights_for
 from wxspec.blocks.parts import Parts, Reach
 from wxspec.blocks.residual import ResidualBlock, ResidualOptions
-from wxspec.kernels.attention import attend
+from wxspec.kernels.attention import attend, attend_in_columns
 from wxspec.spec.section import Count, NonNegative, Rate, Section
 from wxspec.sphere.domain import Everywhere
 
@@ -101,10 +101,13 @@ class CrossAttention(ResidualBlock, name="cross-attention", effects=()):
         query = self.query(queries).unflatten(-1, (self.heads, -1))
         scaled = query * query.shape[-1] ** -0.5
         to_logits = einsum(scaled, to_keys.unflatten(0, (self.heads, -1)), "q head d, head d c -> head q c")
-        logits = functional.linear(context, to_logits.flatten(0, 1))
-        with self.drawing() if self.training else nullcontext():
-            weights = functional.dropout(logits.softmax(2), self.dropout, self.training)
         # The keys' bias adds the same to every logit, which changes nothing.
-        values = functional.linear(context, to_values, None if bias is None else bias.chunk(2)[1])
+        values = self.key_value.with_weights(context, to_values, None if bias is None else bias.chunk(2)[1])
+        if not (self.dropout and self.training):
+            logits = self.key_value.with_weights(context, to_logits.transpose(0, 1).flatten(0, 1))
+            return attend_in_columns(logits, values, self.heads)
+        logits = self.key_value.with_weights(context, to_logits.flatten(0, 1))
+        with self.drawing():
+            weights = functional.dropout(logits.softmax(2), self.dropout)
         weights, values = (part.unflatten(-1, (self.heads, -1)) for part in (weights, values))
         return einsum(weights, values, "b t k s head q, b t k s head d -> b t q s head d").flatten(-2)

@@ -6,7 +6,6 @@ import numpy as np
 from einops import rearrange
 from pydantic import Field as Constraint
 from torch import Tensor, nn
-from torch.nn import functional
 
 from wxspec.blocks.attention.heads import HeadOptions, SelfAttention
 from wxspec.blocks.attention.neighbourhoods import BoxTiles, Neighbourhoods, hop_tiles
@@ -16,7 +15,8 @@ from wxspec.blocks.field import Axis, Field
 from wxspec.blocks.layers import Linear
 from wxspec.blocks.parts import Move, Parts, Reach, only
 from wxspec.errors import SpecError
-from wxspec.kernels.attention import attend, attend_nearby, in_bands
+from wxspec.kernels.attention import attend, attend_in_sequence, attend_nearby, in_bands
+from wxspec.kernels.dense import BARE, Ends
 from wxspec.spec.section import Count, Rate
 from wxspec.sphere.domain import Grid
 
@@ -44,8 +44,8 @@ class Attention(SelfAttention, name="attention", effects=()):
         self.within, self.reach = within.split(), options.reach
         self.gather: Move | None = None
         self.optimize = context.optimize
-        self.to_heads = f"b time level space (part head d) -> part (b {across}) head ({within}) d"
-        self.from_heads = f"(b {across}) head ({within}) d -> b time level space (head d)"
+        self.to_heads = f"b time level space (part head d) -> (b {across}) ({within}) part head d"
+        self.from_heads = f"(b {across}) ({within}) head d -> b time level space (head d)"
         self.near = None
         if len(limits := [key for key in ("reach", "hops", "neighbourhood") if getattr(options, key)]) > 1:
             cause = f"both `{limits[0]}` and `{limits[1]}` say what a token sees"
@@ -65,6 +65,7 @@ class Attention(SelfAttention, name="attention", effects=()):
         self.make_heads(options, x.channels, partial(positions_of, x, options.over))
         self.out = Linear(x.channels, x.channels)
         self.dropout = nn.Dropout(options.dropout)
+        self.takes_ends = not options.dropout
         self.connect(options, x, x.with_channels(x.channels), condition, context)
 
     def narrow_to(self, parts: Parts) -> Reach | None:
@@ -87,14 +88,19 @@ class Attention(SelfAttention, name="attention", effects=()):
                 self.rotary.cut_table(name, tokens.ravel())
         return reach
 
-    def branch(self, x: Tensor) -> Tensor:
-        qkv = functional.linear(x, *self.qkv_weights(x))
-        query, key, value = rearrange(qkv, self.to_heads, part=3, head=self.heads).unbind()
+    def branch(self, x: Tensor, ends: Ends = BARE) -> Tensor:
+        qkv = self.qkv.with_weights(x, *self.qkv_weights(x), ends.opening)
+        lengths = dict(zip(("time", "level", "space"), x.shape[1:4], strict=True))
+        heads = self._attend(rearrange(qkv, self.to_heads, part=3, head=self.heads), x.shape[3])
+        return self.dropout(self.out(rearrange(heads, self.from_heads, **lengths), ends.closing))
+
+    def _attend(self, qkv: Tensor, points: int) -> Tensor:
+        if self.optimize and not (self.near or self.gather or self.changes_heads):
+            return attend_in_sequence(qkv, self.reach)
+        query, key, value = qkv.permute(2, 0, 3, 1, 4).unbind()
         query, key = self.prepared(query, key)
         if self.gather:
-            key, value = (
-                self.gather(each.unflatten(2, (-1, x.shape[3]))).flatten(2, 3) for each in (key, value)
-            )
+            key, value = (self.gather(each.unflatten(2, (-1, points))).flatten(2, 3) for each in (key, value))
         if self.near:
             result = self.near(query, key, value)
         elif self.reach:
@@ -102,5 +108,4 @@ class Attention(SelfAttention, name="attention", effects=()):
             result = nearby(query, key, value, self.reach)
         else:
             result = attend.when(self.optimize)(query, key, value, None, 0.0, None)
-        lengths = dict(zip(("time", "level", "space"), x.shape[1:4], strict=True))
-        return self.dropout(self.out(rearrange(result, self.from_heads, **lengths)))
+        return result.transpose(1, 2)

@@ -17,7 +17,17 @@ from wxspec.blocks.field import Field
 from wxspec.blocks.layers import Linear
 from wxspec.blocks.parts import Parts, Reach
 from wxspec.blocks.resizing import stretched
-from wxspec.kernels.attention import Projected, apart, attend, attend_in_windows, by_kind, by_window, to_heads
+from wxspec.kernels.attention import (
+    Projected,
+    apart,
+    attend,
+    attend_in_windows,
+    attend_through_slots,
+    by_kind,
+    by_window,
+    gathers_for_free,
+)
+from wxspec.kernels.dense import BARE, Ends
 from wxspec.kernels.gathers import Slots, from_slots, to_slots
 from wxspec.spec.section import Count, Natural, Rate, Section
 from wxspec.sphere.domain import StructuredGrid
@@ -117,6 +127,7 @@ class WindowAttention(SelfAttention, name="sw-mha", effects=()):
             in_a_row = 1 if self.is_causal else in_a_row
             self.alike = in_a_row if self.is_masked else self.count // tables
         self.out, self.dropout = Linear(x.channels, x.channels), nn.Dropout(options.dropout)
+        self.takes_ends = not options.dropout
         self.connect(options, x, x.with_channels(x.channels), condition, context)
 
     def resized(self, name: str, weight: Tensor, earlier: Self) -> Tensor:
@@ -166,10 +177,13 @@ class WindowAttention(SelfAttention, name="sw-mha", effects=()):
             [each if len(some) else np.full_like(each, -1) for each, some in zip(reads, dealt, strict=True)],
         )
 
-    def branch(self, x: Tensor) -> Tensor:
-        tokens = x.flatten(1, 3) if self.spans_time else x.flatten(2, 3).flatten(0, 1)
-        result = self._lowered(tokens) if self.optimize else self._as_written(tokens)
-        return self.dropout(result).reshape(x.shape)
+    def branch(self, x: Tensor, ends: Ends = BARE) -> Tensor:
+        if self.optimize:
+            return self.dropout(self._lowered(x, ends))
+        return self.dropout(self._as_written(self._tokens(x))).reshape(x.shape)
+
+    def _tokens(self, x: Tensor) -> Tensor:
+        return x.flatten(1, 3) if self.spans_time else x.flatten(2, 3).flatten(0, 1)
 
     def _as_written(self, tokens: Tensor) -> Tensor:
         if self.is_padded:
@@ -184,17 +198,25 @@ class WindowAttention(SelfAttention, name="sw-mha", effects=()):
             heads = by_kind(attend.reference.run, query, key, value, bias)
         return self.out(heads.flatten(3).flatten(1, 2)).index_select(1, self.places)
 
-    def _lowered(self, tokens: Tensor) -> Tensor:
+    def _lowered(self, x: Tensor, ends: Ends) -> Tensor:
         slots = Slots(self.index, self.places, self.empty if self.is_padded else None)
-        weight, bias = self.qkv_weights(tokens)
+        weight, bias = self.qkv_weights(x)
         bias = weight.new_zeros(weight.shape[0]) if bias is None else bias
-        if self.is_padded:
-            heads = self._attend(to_slots(functional.linear(tokens, weight, bias), slots, bias))
-            return self.out(from_slots(heads, slots))
-        tokens = tokens if self.is_in_order else to_slots(tokens, slots, None)
-        heads = self._attend(to_heads(tokens, weight, bias, self.heads))
-        result = self.out(heads.flatten(0, 1)).view(tokens.shape)  # On two axes, any layout needs no copy.
-        return result if self.is_in_order else from_slots(result, slots)
+        masks = (self.masks, self.kinds) if self.is_masked else (None, None)
+        added = None if self.position_bias is None else self._tables(x.dtype), *masks, self.alike
+        is_direct = not self.changes_heads and (self.is_padded or gathers_for_free(x))
+        if not (
+            is_direct or self.is_padded or self.is_in_order
+        ):  # Tokens are narrower than their projections.
+            x = to_slots(self._tokens(x), slots, None).view(x.shape)
+        qkv = self._tokens(self.qkv.with_weights(x, weight, bias, ends.opening))
+        if is_direct:
+            heads = attend_through_slots(qkv, slots, bias, self.heads, self.slots, *added)
+        else:
+            parts = self._parts(to_slots(qkv, slots, bias) if self.is_padded else qkv)
+            heads = attend_in_windows(parts, *added).flatten(3).flatten(1, 2)
+            heads = heads if self.is_in_order else from_slots(heads, slots)
+        return self.out(heads.reshape(-1, *x.shape[1:]), ends.closing)
 
     def _parts(self, qkv: Tensor) -> Projected:
         parts = qkv.unflatten(2, (3, self.heads, -1)).unflatten(1, (self.count, -1))
@@ -208,12 +230,6 @@ class WindowAttention(SelfAttention, name="sw-mha", effects=()):
         if isinstance(bias, OffsetBias):
             return bias(own).to(dtype)
         return (bias if own is None else bias.index_select(0, own)).to(dtype)
-
-    def _attend(self, qkv: Tensor) -> Tensor:
-        """(batch, window and slot, query, key and value channels) to (batch, window and slot, channel)."""
-        masks = (self.masks, self.kinds) if self.is_masked else (None, None)
-        bias = None if self.position_bias is None else self._tables(qkv.dtype)
-        return attend_in_windows(self._parts(qkv), bias, *masks, self.alike).flatten(3).flatten(1, 2)
 
     def _bias(self, tables: Tensor, kinds: int) -> Tensor:
         """(kind, head, slot, slot), with the mask in it."""

@@ -14,9 +14,10 @@ from wxspec.blocks.parts import Parts, Reach
 from wxspec.blocks.residual import ResidualBlock, ResidualOptions
 from wxspec.blocks.resizing import on_levels, on_points
 from wxspec.errors import SpecError
+from wxspec.kernels.dense import BARE, Ends, dense
 from wxspec.kernels.dispatch import exact
 from wxspec.kernels.instance_norm import standardise_points
-from wxspec.kernels.perceptron import ACTIVATIONS, REWRITE, Layers, perceptron
+from wxspec.kernels.perceptron import ACTIVATIONS, REWRITE
 from wxspec.spec.section import Count, Natural, NonNegative, Positive, Rate, Section
 
 
@@ -76,16 +77,18 @@ class Mlp(ResidualBlock, name="mlp", effects=(), reach="point"):
         self.activation, self.dropout = activation_layer(options.activation), nn.Dropout(options.dropout)
         suits = options.depth and not (options.dropout or options.glu) and options.activation in ACTIVATIONS
         self.is_fused, self.function = self.takes(context.optimize and suits, REWRITE), options.activation
+        self.takes_ends = self.is_fused and options.depth == 1
         self.connect(options, x, result, condition, context)
 
-    def branch(self, x: Tensor) -> Tensor:
+    def branch(self, x: Tensor, ends: Ends = BARE) -> Tensor:
         for layer in list(self.hidden)[: -1 if self.is_fused or self.gated else None]:
             x = self.dropout(self.activation(layer(x)))
         if self.gated:
             x = self.dropout(self.activation(self.hidden[-1](x)) * self.gated(x))
         if self.is_fused:
-            layers = Layers(*weights_for(self.hidden[-1], x), *weights_for(self.out, x))
-            return perceptron(x, layers, self.function, [])
+            return dense(
+                x, weights_for(self.hidden[-1], x), weights_for(self.out, x), self.function, (), ends
+            )
         return self.dropout(self.out(x))
 
 

@@ -87,7 +87,11 @@ class Incidence(TableHolder):
         return sum_of_members.when(self.is_sorted)(values.squeeze(_SPACE + 1), self.runs("receivers"))
 
     def mean(self, values: Tensor) -> Tensor:
-        return self.sum(values) / self.sum(torch.ones_like(values[:1, :1, :1, ..., :1])).clamp(min=1)
+        return self.per_edge(self.sum(values))
+
+    def per_edge(self, sums: Tensor) -> Tensor:
+        starts = self.runs("receivers").starts
+        return sums / starts.diff(append=starts.new_full([1], len(self.receivers))).clamp(min=1)[:, None]
 
     def softmax(self, logits: Tensor) -> Tensor:
         """Over the edges into each receiver, of (..., head) logits."""

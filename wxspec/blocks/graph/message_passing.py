@@ -2,30 +2,32 @@
 
 from dataclasses import replace
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from wxspec.blocks.basic.combine import concatenate
 from wxspec.blocks.block import Block, Context
 from wxspec.blocks.field import Field, broadcast
 from wxspec.blocks.graph.incidence import Incidence
-from wxspec.blocks.hoisting import hoisted
+from wxspec.blocks.hoisting import hoisted, is_hoisted
 from wxspec.blocks.layers import (
     Activation,
     AdaptiveNorm,
     Linear,
     NormOptions,
     activation_layer,
+    as_kernel,
     layer_norm,
     silence,
+    suits_kernels,
     weights_for,
 )
 from wxspec.blocks.parts import Parts, Reach
 from wxspec.errors import SpecError
-from wxspec.kernels.perceptron import ACTIVATIONS, REWRITE, Layers, Term, perceptron
+from wxspec.kernels.dense import BARE, Affine, Ends, dense, linear, summed_messages
+from wxspec.kernels.perceptron import ACTIVATIONS, REWRITE, Term
 from wxspec.spec.section import Count
 
 _MOST_KEPT = 2**27
@@ -60,9 +62,19 @@ class NormedMlp(nn.Module):
             hidden = layer(self.activation(hidden))
         return hidden
 
-    def fused(self, x: Tensor | None, weight: Tensor, terms: list[Term]) -> Tensor:
-        layers = Layers(weight, self.hidden.bias.to(weight.dtype), *weights_for(self.out, weight))
-        return perceptron(x, layers, self.function, terms)
+    def layers(self, weight: Tensor) -> tuple[Affine, Affine, str]:
+        """For a kernel, with some columns of the first one's `weight`."""
+        return Affine(weight, self.hidden.bias.to(weight.dtype)), weights_for(self.out, weight), self.function
+
+    @property
+    def folds_norm(self) -> bool:
+        return isinstance(self.norm, nn.Identity) or suits_kernels(self.norm)
+
+    def ends(self, x: Tensor, condition: Tensor | None, skip: Tensor | None) -> Ends:
+        return Ends(
+            after=None if isinstance(self.norm, nn.Identity) else as_kernel(self.norm, x, condition),
+            skip=skip,
+        )
 
     def normed(self, x: Tensor, condition: Tensor | None) -> Tensor:
         return self.norm(x) if condition is None else self.norm(x, condition)
@@ -124,14 +136,23 @@ class MessagePass(Block, name="message-pass", effects=()):
     def forward(
         self, x: Tensor, edges: Tensor, sender: Tensor | None = None, condition: Tensor | None = None
     ) -> dict[str, Tensor]:
-        messages = self._messages(edges, self.incidence.fetch(x if sender is None else sender), x)
+        sent = self.incidence.fetch(x if sender is None else sender)
         if self.adapts_sums and condition is not None:
-            gathered = self._adapted_sums(messages, condition)
+            gathered = self._adapted_sums(self._messages(edges, sent, x), condition)
+        elif self.is_fused and self.message.folds_norm:
+            ends = self.message.ends(x, condition, edges if self.update_edges else None)
+            into = self.incidence.runs("receivers"), self.incidence.degree
+            gathered, *updated = summed_messages(*self._as_kernel(edges, sent, x), ends, *into)
+            gathered, edges = (
+                self.incidence.per_edge(gathered) if self.averages else gathered,
+                [edges, *updated][-1],
+            )
         else:
-            messages = self.message.normed(messages, None if condition is None else self._on_edges(condition))
+            on_edges = None if condition is None else self._on_edges(condition)
+            messages = self.message.normed(self._messages(edges, sent, x), on_edges)
             edges = edges + messages.flatten(3, 4) if self.update_edges else edges
             gathered = self._gathered(messages)
-        return {"x": x + self.update.normed(self._change(x, gathered), condition), "edges": edges}
+        return {"x": self._updated(x, gathered, condition), "edges": edges}
 
     def narrow_to(self, parts: Parts) -> Reach | None:
         return self.incidence.narrow_to(parts)
@@ -151,31 +172,52 @@ class MessagePass(Block, name="message-pass", effects=()):
         return condition.unsqueeze(4) if condition.shape[3] == 1 else self.incidence.at_receivers(condition)
 
     def _messages(self, edges: Tensor, sender: Tensor, receiver: Tensor) -> Tensor:
-        along, layer = self.incidence, self.message.hidden
+        along = self.incidence
         if not self.is_split:
             ends = [along.at_senders(sender).flatten(3, 4), along.at_receivers(receiver).flatten(3, 4)]
             return along.grouped(self.message([edges, *ends]))
-        # The first layer is a sum of three, two of which can act on the points, which are fewer.
-        weight, bias = weights_for(layer, edges)
-        of_edge, of_sender, of_receiver = weight.split(self.widths, dim=1)
-        sent, received = functional.linear(sender, of_sender), functional.linear(receiver, of_receiver)
-        terms: list[Term] = [(sent, along.runs("senders")), (received, along.runs("receivers"))]
-        may_keep = not torch.is_grad_enabled() and edges.shape[3] * len(of_edge) <= _MOST_KEPT
-        if self.is_fused and not may_keep and edges.shape[:3] == received.shape[:3]:
-            return along.grouped(self.message.fused(edges, of_edge, terms))
-        # What samples or steps share is mapped once. A gradient may not outlive its call under FSDP.
-        mapped = partial(functional.linear, edges, of_edge, bias)
-        own = hoisted(layer, [edges], mapped) if may_keep else mapped()
         if self.is_fused:
-            return along.grouped(self.message.fused(None, of_edge, [(own, None), *terms]))
-        return self.message.finish(along.at_senders(sent) + along.at_receivers(received) + along.grouped(own))
+            return along.grouped(dense(*self._as_kernel(edges, sender, receiver), BARE))
+        of_edge, sent, received = self._at_points(edges, sender, receiver)
+        own = along.grouped(self._mapped(edges, of_edge))
+        return self.message.finish(along.at_senders(sent) + along.at_receivers(received) + own)
 
-    def _change(self, x: Tensor, summed: Tensor) -> Tensor:
+    def _at_points(self, edges: Tensor, sender: Tensor, receiver: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The first layer is a sum of three, two of which can act on the points, which are fewer."""
+        of_edge, of_sender, of_receiver = self.message.hidden.weight.to(edges.dtype).split(self.widths, dim=1)
+        return of_edge, linear(sender, of_sender), linear(receiver, of_receiver)
+
+    def _mapped(self, edges: Tensor, weight: Tensor) -> Tensor:
+        """What samples or steps share is mapped once. A gradient may not outlive its call under FSDP."""
+        mapped = partial(linear, edges, weight, self.message.hidden.bias.to(edges.dtype))
+        return hoisted(self.message.hidden, [edges], mapped) if self._may_keep(edges) else mapped()
+
+    def _may_keep(self, edges: Tensor) -> bool:
+        return not torch.is_grad_enabled() and edges.shape[3] * self.widths[2] <= _MOST_KEPT
+
+    def _as_kernel(self, edges: Tensor, sender: Tensor, receiver: Tensor) -> tuple[Any, ...]:
+        """The arguments of `dense` for the messages, but for its ends."""
+        of_edge, sent, received = self._at_points(edges, sender, receiver)
+        terms: list[Term] = [
+            (sent, self.incidence.runs("senders")),
+            (received, self.incidence.runs("receivers")),
+        ]
+        if edges.shape[:3] == received.shape[:3] and not (self._may_keep(edges) and is_hoisted(edges)):
+            return edges, *self.message.layers(of_edge), terms
+        return None, *self.message.layers(of_edge), [(self._mapped(edges, of_edge), None), *terms]
+
+    def _updated(self, x: Tensor, summed: Tensor, condition: Tensor | None) -> Tensor:
+        update = self.update
         if not self.is_fused:
-            return self.update([x, summed])
+            return x + update.normed(update([x, summed]), condition)
         # In two parts, so that no joined copy of both is kept.
-        of_own, of_summed = self.update.hidden.weight.to(x.dtype).chunk(2, dim=1)
-        return self.update.fused(summed, of_summed, [(functional.linear(x, of_own), None)])
+        of_own, of_summed = update.hidden.weight.to(x.dtype).chunk(2, dim=1)
+        change = partial(dense, summed, *update.layers(of_summed), [(linear(x, of_own), None)])
+        return (
+            change(update.ends(x, condition, x))
+            if update.folds_norm
+            else x + update.normed(change(BARE), condition)
+        )
 
     def start_at_zero(self) -> None:
         silence(self.update.out if isinstance(self.update.norm, nn.Identity) else self.update.norm)

@@ -1,5 +1,6 @@
 """Back ends for the CPU. The first that suits a call always takes it, so runs repeat bit for bit."""
 
-from wxspec.kernels.cpu import convolution, instance_norm, perceptron, segments, tiled_attention
+from wxspec.kernels.cpu import convolution, segments
+from wxspec.kernels.cpu.native import attention, dense, edges, instance_norm
 
-__all__ = ["convolution", "instance_norm", "perceptron", "segments", "tiled_attention"]
+__all__ = ["attention", "convolution", "dense", "edges", "instance_norm", "segments"]

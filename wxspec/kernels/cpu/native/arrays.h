@@ -1,0 +1,122 @@
+// Tensors as the kernels see them, rows of floats, and threads.
+#pragma once
+
+#include <ATen/Parallel.h>
+#include <ATen/cpu/vec/functional.h>
+#include <ATen/cpu/vec/vec.h>
+#include <c10/core/impl/alloc_cpu.h>
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <vector>
+
+using Int = int64_t;
+using Vec = at::vec::Vectorized<float>;
+using Bf16 = c10::BFloat16;
+constexpr Int LANES = Vec::size();
+
+inline Int ceil_div(Int count, Int size) { return (count + size - 1) / size; }
+
+// Contiguous, with all leading axes as its sheets. One that was not given has no data.
+struct Array {
+  void* data;
+  Int sheets, rows, width, itemsize;
+
+  explicit operator bool() const { return data; }
+  Int all_rows() const { return sheets * rows; }
+  float* floats(Int row = 0) const { return static_cast<float*>(data) + row * width; }
+  Int integer(Int at) const { return itemsize == 4 ? static_cast<int32_t*>(data)[at] : static_cast<Int*>(data)[at]; }
+
+  void load(Int at, Int count, float* into) const;
+  void store(Int at, Int count, const float* from) const;
+  void load(Int row, float* into) const { load(row * width, width, into); }
+  void store(Int row, const float* from) const { store(row * width, width, from); }
+  // The row itself, or in 16 bits its copy in `spare`.
+  const float* read(Int row, float* spare) const { return itemsize == 4 ? floats(row) : (load(row, spare), spare); }
+};
+
+// Calls `step(place, lanes)` along a row.
+template <class Step>
+C10_ALWAYS_INLINE void along(Int count, Step step) {
+  Int at = 0;
+  for (; at + LANES <= count; at += LANES) step(at, LANES);
+  if (at < count) step(at, count - at);
+}
+
+// `out = function(rows...)`, value by value.
+template <class Function, class... Rows>
+C10_ALWAYS_INLINE void map(Int count, float* out, Function function, const Rows*... rows) {
+  along(count, [&](Int at, Int n) { function(Vec::loadu(rows + at, n)...).store(out + at, n); });
+}
+
+// `after` in the first lanes, and `before` in the others.
+C10_ALWAYS_INLINE Vec in_lanes(Vec before, Vec after, Int lanes) {
+  return lanes == LANES ? after : Vec::blendv(before, after, Vec::arange(0, 1) < Vec(lanes));
+}
+
+C10_ALWAYS_INLINE float sum_of(Vec lanes) { return at::vec::vec_reduce_all<float>(std::plus<Vec>(), lanes); }
+
+template <class Function, class... Rows>
+C10_ALWAYS_INLINE float sum(Int count, Function function, const Rows*... rows) {
+  Vec total(0);
+  along(count, [&](Int at, Int n) { total = in_lanes(total, total + function(Vec::loadu(rows + at, n)...), n); });
+  return sum_of(total);
+}
+
+constexpr auto same = [](Vec x) { return x; };
+constexpr auto times = [](Vec x, Vec y) { return x * y; };
+constexpr auto plus = [](Vec x, Vec y) { return x + y; };
+constexpr auto plus_product = [](Vec total, Vec x, Vec y) { return at::vec::fmadd(x, y, total); };
+
+C10_ALWAYS_INLINE void add(Int count, float* total, const float* more) { map(count, total, plus, total, more); }
+
+C10_ALWAYS_INLINE void Array::load(Int at, Int count, float* into) const {
+  if (itemsize == 4) return map(count, into, same, floats() + at);
+  const uint16_t* from = static_cast<uint16_t*>(data) + at;
+#pragma omp simd
+  for (Int n = 0; n < count; n++) into[n] = c10::bit_cast<float>(uint32_t(from[n]) << 16);
+}
+
+// The bits of a bfloat16, to the nearest even one.
+C10_ALWAYS_INLINE uint32_t rounded(float value) {
+  const auto bits = c10::bit_cast<uint32_t>(value);
+  return value == value ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fc0;
+}
+
+C10_ALWAYS_INLINE void Array::store(Int at, Int count, const float* from) const {
+  if (itemsize == 4) return map(count, floats() + at, same, from);
+  uint16_t* into = static_cast<uint16_t*>(data) + at;
+#pragma omp simd
+  for (Int n = 0; n < count; n++) into[n] = rounded(from[n]);
+}
+
+// Rows of floats in another's memory.
+struct View {
+  float* data;
+  Int stride;
+  float* operator[](Int row) const { return data + row * stride; }
+  View from(Int row, Int column) const { return {data + row * stride + column, stride}; }
+};
+
+// A thread's own rows. An odd number of cache lines apart, they spread over all sets of the cache.
+class Tile : public View {
+  std::unique_ptr<void, void (*)(void*)> memory;
+
+ public:
+  explicit Tile(Int rows = 0, Int width = 0, bool zeros = false) : memory(nullptr, c10::free_cpu) {
+    stride = (ceil_div(width, 16) | 1) * 16;
+    memory.reset(c10::alloc_cpu(rows * stride * sizeof(float)));
+    data = static_cast<float*>(memory.get());
+    if (zeros && rows) std::memset(data, 0, rows * stride * sizeof(float));
+  }
+};
+
+// Work is dealt out before it starts, never as threads come free, so that sums repeat bit for bit.
+inline Int threads_for(Int items, Int least) { return std::clamp<Int>(items / least, 1, at::get_num_threads()); }
+
+inline void in_parallel(Int count, const std::function<void(Int)>& work) {
+  at::parallel_for(0, count, 1, [&](Int first, Int end) {
+    for (Int item = first; item < end; item++) work(item);
+  });
+}

@@ -1,0 +1,154 @@
+"""Building the kernels at first use, and calling them as operations that torch can trace and compile."""
+
+import ctypes
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+from collections.abc import Callable, Sequence
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.flop_counter import register_flop_formula
+
+from wxspec.checksums import digest
+from wxspec.errors import DataError
+from wxspec.files import cache_folder, once
+from wxspec.kernels.dispatch import tensors
+from wxspec.result import warn
+
+Arrays = Sequence[Tensor | None]
+Outputs = Callable[..., Arrays]
+"""Given the inputs as a list, and then the options: the tensors to fill. None for one that is not wanted."""
+
+_SOURCE, _TORCH = Path(__file__).parent, Path(torch.__file__).parent
+_INSTRUCTIONS = {
+    "AVX512": "-mavx512f -mavx512bw -mavx512vl -mavx512dq -mfma -mf16c -DCPU_CAPABILITY_AVX512",
+    "AVX2": "-mavx2 -mfma -mf16c -DCPU_CAPABILITY_AVX2",
+}
+_operations = torch.library.Library("wxspec_cpu", "FRAGMENT")
+
+
+def _compiler() -> list[str]:
+    return shlex.split(os.environ.get("CXX") or "c++")
+
+
+def _flags() -> list[str]:
+    capability = torch.backends.cpu.get_cpu_capability()
+    vectors = (
+        f"{_INSTRUCTIONS[capability]} -DCPU_CAPABILITY={capability}" if capability in _INSTRUCTIONS else ""
+    )
+    return f"-O2 -std=c++20 -shared -fPIC -fopenmp -fvisibility=hidden -fno-math-errno {vectors}".split()
+
+
+def _path() -> Path:
+    sources = [
+        path.read_text(encoding="utf-8") for path in sorted([*_SOURCE.glob("*.h"), *_SOURCE.glob("*.cpp")])
+    ]
+    named = os.environ.get("TORCH_EXTENSIONS_DIR")
+    key = digest([sources, _flags(), torch.__version__, platform.machine(), platform.libc_ver()])
+    return (Path(named) if named else cache_folder("native")) / f"wxspec-{key}.so"
+
+
+def _build(path: Path) -> None:
+    linked = f"-L{_TORCH / 'lib'}", "-ltorch_cpu", "-lc10"
+    command = [*_compiler(), *_flags(), f"-I{_TORCH / 'include'}", str(_SOURCE / "kernels.cpp"), *linked]
+    try:
+        subprocess.run(
+            [*command, "-o", str(path)], check=True, capture_output=True, text=True, errors="replace"
+        )
+    except FileNotFoundError:
+        raise RuntimeError(f"there is no C++ compiler '{command[0]}'") from None
+    except subprocess.CalledProcessError as error:
+        first = next(
+            (line for line in error.stderr.splitlines() if "error" in line), error.stderr.strip()[:200]
+        )
+        raise RuntimeError(f"{command[0]} cannot build them ({first})") from None
+
+
+def _loads(path: Path) -> bool:
+    try:
+        return bool(ctypes.CDLL(str(path)))
+    except OSError:
+        return False
+
+
+@cache
+def library() -> ctypes.CDLL | None:
+    try:
+        return ctypes.CDLL(str(once(_path(), _build, _loads)))
+    except (OSError, RuntimeError, DataError) as error:
+        warn(
+            [f"The CPU runs without its fused kernels, and so more slowly: {getattr(error, 'cause', error)}."]
+        )
+        return None
+
+
+@cache
+def _is_likely() -> bool:
+    return bool(shutil.which(_compiler()[0])) or _path().exists()
+
+
+@torch.compiler.assume_constant_result
+def _is_there(is_meta: bool) -> bool:
+    """A count or a plan does not wait for the build."""
+    return _is_likely() if is_meta else library() is not None
+
+
+def suits_native(*arguments: Any) -> bool:
+    given = tensors(arguments)
+    if not all(each.dtype in (torch.float32, torch.bfloat16) for each in given if each.is_floating_point()):
+        return False
+    return _is_there(given[0].is_meta)
+
+
+def floats(*given: Tensor | None) -> list[Tensor | None]:
+    """Weights and tables, as the kernels read them."""
+    return [None if each is None else each.float().contiguous() for each in given]
+
+
+def _described(x: Tensor | None) -> tuple[int, ...]:
+    """An `Array` of arrays.h."""
+    if x is None or not (size := x.numel()):
+        return 0, 0, 0, 0, 0
+    rows, width = (1, *x.shape)[-2:]
+    return x.data_ptr(), size // (rows * width), rows, width, x.itemsize
+
+
+def operation(
+    name: str, outputs: Outputs, flops: Callable[..., int] | None = None
+) -> Callable[..., list[Any]]:
+    """The function of that name in kernels.cpp. `flops` takes what `outputs` does."""
+
+    def allocate(inputs: Arrays, options: Sequence[float]) -> list[Tensor]:
+        like = tensors(inputs)[0]
+        return [like.new_empty(0) if each is None else each for each in outputs(inputs, *options)]
+
+    def run(inputs: Arrays, options: Sequence[float]) -> list[Tensor]:
+        inputs = [None if each is None else each.contiguous() for each in inputs]
+        results, function = allocate(inputs, options), getattr(library(), name)
+        arrays = [number for each in (*inputs, *results) for number in _described(each)]
+        function.restype, count = ctypes.c_char_p, ctypes.c_int64(len(inputs) + len(results))
+        given = (ctypes.c_int64 * len(arrays))(*arrays), count, (ctypes.c_double * len(options))(*options)
+        if failure := function(*given):
+            raise RuntimeError(f"the kernel {name} fails: {failure.decode(errors='replace')}")
+        return results
+
+    _operations.define(f"{name}(Tensor?[] inputs, float[] options) -> Tensor[]")
+    _operations.impl(name, run, "CPU")
+    torch.library.register_fake(f"wxspec_cpu::{name}", allocate, lib=_operations)
+    packet = getattr(torch.ops.wxspec_cpu, name)
+    if flops:
+        register_flop_formula(packet, get_raw=True)(lambda inputs, options, **_: flops(inputs, *options))
+    overload = packet.default
+
+    def call(inputs: Arrays, *options: float) -> list[Any]:
+        # Copied here too, so that a trace sees it.
+        given = [None if each is None else each.contiguous() for each in inputs]
+        return [each if each.numel() else None for each in overload(given, [float(n) for n in options])]
+
+    return call

@@ -32,6 +32,11 @@ struct Array {
   void store(Int at, Int count, const float* from) const;
   void load(Int row, float* into) const { load(row * width, width, into); }
   void store(Int row, const float* from) const { store(row * width, width, from); }
+  // Asks for a row that will be needed, from a loop that has other work meanwhile.
+  void expect(Int row) const {
+    const char* first = static_cast<char*>(data) + row * width * itemsize;
+    for (Int at = 0; data && row < all_rows() && at < width * itemsize; at += 64) __builtin_prefetch(first + at, 0, 2);
+  }
   // The row itself, or in 16 bits its copy in `spare`.
   const float* read(Int row, float* spare) const { return itemsize == 4 ? floats(row) : (load(row, spare), spare); }
 };
@@ -62,6 +67,20 @@ C10_ALWAYS_INLINE float sum(Int count, Function function, const Rows*... rows) {
   Vec total(0);
   along(count, [&](Int at, Int n) { total = in_lanes(total, total + function(Vec::loadu(rows + at, n)...), n); });
   return sum_of(total);
+}
+
+// To 2e-7 of its value, in half the instructions of torch's. Below -87 it is 0, and above 87 it stays as there.
+C10_ALWAYS_INLINE Vec exponential(Vec x) {
+  using at::vec::fmadd;
+  using Words = at::vec::Vectorized<int32_t>;
+  constexpr float rounding = 0x1.8p23f + 127;  // leaves the exponent's bits in the lowest ones
+  const Vec power = at::vec::clamp(x * Vec(1.44269504f), Vec(-127), Vec(126));
+  const Vec shifted = power + Vec(rounding), rest = power - (shifted - Vec(rounding));
+  Vec series(1.32764720e-3f);
+#pragma GCC unroll 5
+  for (float term : {9.67554134e-3f, 5.55071327e-2f, 0.240221197f, 0.693146967f, 1.00000007f})
+    series = fmadd(series, rest, Vec(term));
+  return series * at::vec::cast<float>(at::vec::cast<int32_t>(shifted) << Words(23));
 }
 
 constexpr auto same = [](Vec x) { return x; };
@@ -104,7 +123,7 @@ class Tile : public View {
   std::unique_ptr<void, void (*)(void*)> memory;
 
  public:
-  explicit Tile(Int rows = 0, Int width = 0, bool zeros = false) : memory(nullptr, c10::free_cpu) {
+  C10_NOINLINE explicit Tile(Int rows = 0, Int width = 0, bool zeros = false) : memory(nullptr, c10::free_cpu) {
     stride = (ceil_div(width, 16) | 1) * 16;
     memory.reset(c10::alloc_cpu(rows * stride * sizeof(float)));
     data = static_cast<float*>(memory.get());
@@ -115,8 +134,12 @@ class Tile : public View {
 // Work is dealt out before it starts, never as threads come free, so that sums repeat bit for bit.
 inline Int threads_for(Int items, Int least) { return std::clamp<Int>(items / least, 1, at::get_num_threads()); }
 
-inline void in_parallel(Int count, const std::function<void(Int)>& work) {
+template <class Work>
+__attribute__((flatten, noinline)) void inlined(const Work& work, Int item) { work(item); }
+
+template <class Work>
+void in_parallel(Int count, const Work& work) {
   at::parallel_for(0, count, 1, [&](Int first, Int end) {
-    for (Int item = first; item < end; item++) work(item);
+    for (Int item = first; item < end; item++) inlined(work, item);
   });
 }

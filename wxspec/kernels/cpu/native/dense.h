@@ -5,6 +5,8 @@
 
 namespace dense {
 
+constexpr Int AHEAD = 4;  // rows
+
 struct Inputs {
   Array x, gain_before, shift_before, hidden_weight, hidden_bias, weight, bias, gain_after, shift_after, skip;
   Array terms[3], term_rows[3];
@@ -32,15 +34,28 @@ C10_ALWAYS_INLINE void through_norm(Int width, float* grad, const float* standar
 C10_ALWAYS_INLINE std::pair<Vec, Vec> activated(Vec x, bool is_silu) {
   using at::vec::fmadd;
   if (is_silu) {
-    const Vec share = Vec(1) / (Vec(1) + x.neg().exp_u20()), value = x * share;
+    const Vec share = Vec(1) / (Vec(1) + exponential(x.neg())), value = x * share;
     return {value, fmadd(value, Vec(1) - share, share)};
   }
-  const Vec density = fmadd(x * Vec(-0.5f), x, Vec(-0.91893853f)).exp_u20();
+  const Vec density = exponential(fmadd(x * Vec(-0.5f), x, Vec(-0.91893853f)));
   const Vec t = Vec(1) / fmadd(x.abs(), Vec(0.2316419f), Vec(1));
   Vec series(1.330274429f);
+#pragma GCC unroll 4
   for (float term : {-1.821255978f, 1.781477937f, -0.356563782f, 0.319381530f}) series = fmadd(series, t, Vec(term));
   const Vec tail = series * t * density, share = Vec::blendv(Vec(1) - tail, tail, x < Vec(0));
   return {x * share, fmadd(x, density, share)};
+}
+
+// Calls `use(place, lanes, value, derivative)` along a row. Each activation has a loop of its own.
+template <class Use>
+C10_ALWAYS_INLINE void along_activated(Int width, const float* row, bool is_silu, Use use) {
+  auto loop = [=](auto kind) {
+    along(width, [=](Int at, Int n) {
+      const auto [value, derivative] = activated(Vec::loadu(row + at, n), kind);
+      use(at, n, value, derivative);
+    });
+  };
+  is_silu ? loop(std::true_type()) : loop(std::false_type());
 }
 
 // What both passes share.
@@ -84,6 +99,7 @@ struct Layers : Inputs {
   // The first layer's input. Given `scales`, also its values before the gain and the shift.
   void read(Int first, Int count, View input, View standard, float* scales) const {
     for (Int at = 0; x && at < count; at++) {
+      if (!hidden_weight) x.expect(first + at + 2 * AHEAD);
       x.load(first + at, gain_before ? standard[at] : input[at]);
       if (!gain_before) continue;
       scales[at] = standardise(width, standard[at], eps);
@@ -95,10 +111,11 @@ struct Layers : Inputs {
   void complete_hidden(Int row, float* hidden, float* spare) const {
     if (x) add(hidden_width, hidden, hidden_bias.floats());
     else std::fill_n(hidden, hidden_width, 0.0f);
+    const Int sheet = row / rows, own = row % rows;
     for (Int n = 0; n < 3 && terms[n]; n++) {
-      const Int sheet = terms[n].sheets == 1 ? 0 : row / rows, own = row % rows;
-      const Int at = sheet * terms[n].rows + (term_rows[n] ? term_rows[n].integer(own) : own);
-      add(hidden_width, hidden, terms[n].read(at, spare));
+      auto place = [&](Int at) { return (terms[n].sheets > 1) * sheet * terms[n].rows + (term_rows[n] ? term_rows[n].integer(at) : at); };
+      terms[n].expect(place(std::min(own + AHEAD, rows - 1)));
+      add(hidden_width, hidden, terms[n].read(place(own), spare));
     }
   }
 };
@@ -121,11 +138,17 @@ struct Forward {
           for (Int at = 0; at < count; at++) {
             l.complete_hidden(first + at, hidden[at], spare[0]);
             if (kept_hidden) kept_hidden.store(first + at, hidden[at]);
-            map(l.hidden_width, hidden[at], [&](Vec x) { return activated(x, l.is_silu).first; }, hidden[at]);
+            l.x.expect(first + count + at), result.expect(first + at), kept_out.expect(first + at);
+            kept_hidden.expect(first + at + AHEAD);
+            float* row = hidden[at];
+            along_activated(l.hidden_width, row, l.is_silu, [=](Int column, Int n, Vec value, Vec) { value.store(row + column, n); });
           }
         }
         l.to_out.times(count, l.hidden_weight ? hidden : input, out);
-        for (Int at = 0; at < count; at++) finish(l, first + at, out[at], spare[0]);
+        for (Int at = 0; at < count; at++) {
+          if (!l.hidden_weight) for (const Array* each : {&result, &kept_out, &inputs.skip}) each->expect(first + at + AHEAD);
+          finish(l, first + at, out[at], spare[0]);
+        }
       });
     });
   }
@@ -203,9 +226,11 @@ struct Backward {
     for (Int at = 0; at < count; at++) {
       if (!kept_hidden) l.complete_hidden(first + at, active[at], spare);
       const float* hidden = kept_hidden ? kept_hidden.read(first + at, spare) : active[at];
-      along(l.hidden_width, [&](Int column, Int n) {
-        const auto [value, derivative] = activated(Vec::loadu(hidden + column, n), l.is_silu);
-        value.store(active[at] + column, n), derivative.store(slope[at] + column, n);
+      l.x.expect(first + count + at), kept_hidden.expect(first + at + AHEAD);
+      for (const Array* each : {&grad, &kept_out, &of_x, &of_hidden}) each->expect(first + at);
+      float *values = active[at], *slopes = slope[at];
+      along_activated(l.hidden_width, hidden, l.is_silu, [=](Int column, Int n, Vec value, Vec derivative) {
+        value.store(values + column, n), derivative.store(slopes + column, n);
       });
     }
   }
@@ -214,6 +239,7 @@ struct Backward {
   void to_last_layer(const Layers& l, Int row, float* of_out, View spare, Sums& sums) const {
     const Int width = l.out_width;
     float* out = spare[1];
+    if (!l.hidden_weight) grad.expect(row + AHEAD), kept_out.expect(row + AHEAD);
     if (kept_out) kept_out.load(row, out);
     else if (l.gain_after && l.bias) map(width, out, plus, of_out, l.bias.floats());
     else if (l.gain_after) map(width, out, same, of_out);

@@ -17,7 +17,7 @@ inline bool multiplies_halves(const Array& x) {
   return x.itemsize == 2 && at::native::cpublas::could_pack(c10::ScalarType::BFloat16);
 }
 
-inline void transpose(View from, Int rows, Int columns, View into) {
+__attribute__((flatten, noinline)) inline void transpose(View from, Int rows, Int columns, View into) {
   for (Int row = 0; row < rows; row += LANES) {
     along(columns, [&](Int column, Int n) {
       const float* source = from[row] + column;
@@ -77,7 +77,7 @@ class Packed {
   }
 
   // c = a · this, or c plus that, with only the first `rows` of this if they are given.
-  void times(Int m, View a, View c, bool adds = false, Int rows = 0) const {
+  C10_NOINLINE void times(Int m, View a, View c, bool adds = false, Int rows = 0) const {
     const Int inner = rows ? rows : k, even = ceil_div(inner, 2) * 2;
     const Tile halves(is_half ? m : 0, even / 2);
     for (Int row = 0; is_half && row < m; row++) {
@@ -111,7 +111,7 @@ class WeightGradient {
         is_turned(weight.width < weight.rows), is_half(is_half), total(m, n), turned(m, tile_rows),
         packed(is_half ? tile_rows : 0, n, true) {}
 
-  void add(Int rows, View gradient, View input) {
+  C10_NOINLINE void add(Int rows, View gradient, View input) {
     const View wide = is_turned ? gradient : input;
     transpose(is_turned ? input : gradient, rows, m, turned);
     for (Int column = 0; column < n; column += PANEL) {

@@ -1,7 +1,9 @@
-"""What is timed. Each model has a base size, the same with a batch of 4, and four times the grid points."""
+"""What is timed. Each model has a base size, and that with a batch of 4, four times the points, or bf16."""
 
 from dataclasses import dataclass, field, replace
 from typing import Any
+
+import torch
 
 
 @dataclass(frozen=True)
@@ -15,12 +17,15 @@ class Case:
     """The package that has the original."""
     batch: int = 1
     size: str = "base"
+    precision: str = "bf16" if torch.cuda.is_available() else "float32"
     is_slow: bool = False
     """If so, its other sizes always just train, with no baseline."""
 
     def sized(self, size: str) -> "Case":
         if size == "wide":
             return replace(self, size=size, settings=WIDE.get(self.model, self.settings | self.finer))
+        if size == "bf16":
+            return replace(self, size=size, precision=size)
         if size == "larger":
             return replace(self, size=size, settings=self.settings | self.finer)
         return replace(self, size=size, batch=self.batch * (4 if size == "batch" else 1))
@@ -30,7 +35,7 @@ def grid(rows: int, columns: int) -> dict[str, Any]:
     return {"data.grid": {"latlon": [rows, columns]}}
 
 
-SIZES = ("base", "batch", "larger")
+SIZES = ("base", "batch", "larger", "bf16")
 WIDE = {
     "aurora": {"width": 384, "depth": [3, 5, 4]} | grid(360, 720),
     "graphcast": grid(361, 720),
@@ -63,10 +68,25 @@ _CASES = [
     ),
     Case("pangu", "pangu_w192", {"width": 96, "drop_path": 0} | grid(97, 192), grid(193, 384)),
     Case(
+        "pangu_physicsnemo",
+        "examples/pangu_physicsnemo",
+        {"width": 96, "drop_path": 0} | grid(97, 192),
+        grid(193, 384),
+        "nvidia-physicsnemo",
+    ),
+    Case(
+        "fourcastnet",
+        "fourcastnet",
+        {"width": 128, "depth": 4, "patch": 2} | grid(64, 128),
+        grid(128, 256),
+        "nvidia-physicsnemo",
+    ),
+    Case(
         "sfno",
         "sfno_w384",
         {"width": 128, "depth": 4, "degrees": 21} | grid(64, 128),
         {"degrees": 42} | grid(128, 256),
+        "fme",
     ),
     Case("pear", "pear_climateset", {}, {"nside": 64}, batch=12),
     Case("deepprim", "deepprim_era5", {"dropout": 0}, grid(64, 128), is_slow=True),

@@ -13,10 +13,11 @@ from benchmarks.speed.cases import CASES
 from benchmarks.speed.worker import Stepper
 
 KINDS = {
-    "Linear maps": r"::(add)?mm$|_linear_pointwise|conv",
-    "Batched products, softmax": r"bmm|softmax|attention|attend",
-    "Activations, norms": r"gelu|silu|relu|_norm",
-    "Copies, gathers, sums, other": "",
+    "Fused layers": r"::dense_",
+    "Fused attention": r"cpu::(attention|columns|edge)_",
+    "Torch's products": r"::(add|b)?mm$|conv|attention|fft",
+    "Optimiser": r"adam|vector_norm",
+    "Other passes": "",
 }
 
 

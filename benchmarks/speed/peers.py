@@ -17,6 +17,7 @@ import torch
 from torch import Tensor, nn
 
 from wxspec.compiler.model import Model
+from wxspec.kernels.dispatch import tensors
 
 FOLDER = Path(__file__).parents[2] / ".peers"
 
@@ -51,6 +52,15 @@ def imported(name: str, **stand_ins: dict[str, Any]) -> Any:
     sys.path.append(str(FOLDER))
     sys.meta_path.insert(0, _StandIns(stand_ins))
     return importlib.import_module(name)
+
+
+_NEVER_CALLED = {name: {} for name in ("torchvision", "huggingface_hub", "s3fs", "git", "h5py", "nvtx")}
+_NEVER_CALLED |= {name: {} for name in ("cartopy", "gcsfs", "imageio", "moviepy", "plotly", "zarrs")}
+
+
+def without_extras(name: str, **stand_ins: dict[str, Any]) -> Any:
+    sys.modules.setdefault("fme.sht_fix", mock.Mock())  # It patches an older torch-harmonics than ours.
+    return imported(name, warp={"__version__": "1.20"}, **_NEVER_CALLED, **stand_ins)
 
 
 def _of_kind(module: nn.Module, *names: str) -> list[nn.Module]:
@@ -200,6 +210,36 @@ class _Channels(list):
         self.full, self.prognostic, self.diagnostic = self, self[:prognostic], self[prognostic:]
 
 
+def _on_images(model: nn.Module, outline: Model, channels: int, batch: int, device: torch.device) -> Subject:
+    inputs = torch.randn(batch, channels, *outline.signature.grid.shape, device=device)
+    return Subject(model.to(device), lambda: tensors(model(inputs)), regions=[model])
+
+
+def pangu_physicsnemo(outline: Model, params: dict[str, Any], batch: int, device: torch.device) -> Subject:
+    kind, signature = without_extras("physicsnemo.models.pangu.pangu").Pangu, outline.signature
+    model = kind(signature.grid.shape, (2, *params["patch"]), params["width"])
+    for layer in _of_kind(model, "DropPath"):
+        layer.drop_prob = 0.0
+    return _on_images(model, outline, len(signature.state + signature.static), batch, device)
+
+
+def fourcastnet(outline: Model, params: dict[str, Any], batch: int, device: torch.device) -> Subject:
+    kind, channels = without_extras("physicsnemo.models.afno.afno").AFNO, len(outline.outputs)
+    sizes = list(outline.signature.grid.shape), channels, channels, [params["patch"]] * 2, params["width"]
+    return _on_images(
+        kind(*sizes, depth=params["depth"], num_blocks=params["blocks"]), outline, channels, batch, device
+    )
+
+
+def sfno(outline: Model, params: dict[str, Any], batch: int, device: torch.device) -> Subject:
+    """Makani's, as ACE holds it. Its degrees are a third of the rows."""
+    kind = without_extras("fme.ace.models.makani.sfnonet").SphericalFourierNeuralOperatorNet
+    shape, channels = outline.signature.grid.shape, _field(outline, "inputs").channels
+    ends = {"inp_shape": shape, "out_shape": shape, "inp_chans": channels, "out_chans": len(outline.outputs)}
+    model = kind(**ends, scale_factor=3, embed_dim=params["width"], num_layers=params["depth"])
+    return _on_images(model, outline, channels, batch, device)
+
+
 def transforms(outline: Model, params: dict[str, Any], batch: int, device: torch.device) -> Subject:
     package, shape = imported("torch_harmonics"), outline.signature.grid.shape
     spectrum, width = _field(outline, "analyse").domain, _field(outline, "lift").channels
@@ -218,4 +258,7 @@ def _field(outline: Model, path: str) -> Any:
     return dict(outline.walk())[path].outputs["x"]
 
 
-PEERS = {peer.__name__: peer for peer in (aurora, graphcast, aifs, transforms)}
+PEERS = {
+    peer.__name__: peer
+    for peer in (aurora, graphcast, aifs, pangu_physicsnemo, fourcastnet, sfno, transforms)
+}

@@ -15,10 +15,11 @@ def tables(rows: list[Row]) -> str:
         _table("Four times the points", [_growth(row, rows) for row in rows if row["size"] == "larger"]),
         _table("At 0.25°", [_full_grid(row) for row in rows if row["size"] == "0.25°"]),
     ]
-    peers = [row for row in compared if row["mode"] == "forecast" and "peer" in row["variants"]]
-    if speedups := [row["speedup"] for row in peers if row["model"] != "transforms"]:
+    peers = [row for row in compared if "peer" in row["variants"] and row["model"] != "transforms"]
+    for mode, precision in dict.fromkeys((row["mode"], row["precision"]) for row in peers):
+        speedups = [row["speedup"] for row in peers if (row["mode"], row["precision"]) == (mode, precision)]
         parts.append(
-            f"Forecasts against the originals, geometric mean: {statistics.geometric_mean(speedups):.2f}×"
+            f"Against the originals, {mode} in {precision}: {statistics.geometric_mean(speedups):.2f}× in geometric mean"
         )
     return "\n\n".join(filter(None, parts))
 
@@ -30,11 +31,11 @@ def _compared(row: Row) -> dict[str, str]:
         "Size": f"batch {row['batch']}" if row["size"] == "batch" else row["size"],
         "Baseline": "original" if "peer" in row["variants"] else "as written" * bool(other),
         "Ours": _seconds(ours),
-        "Baseline's": _seconds(other) if other else "",
-        "Speed-up": _times(row["speedup"]),
+        "Baseline's": _seconds(other) if row["baseline"] else "fails" * bool(other),
+        "Speed-up": _times(row["speedup"]) + (f" ±{row['speedup_error']:.0%}" if row["baseline"] else ""),
         "Memory": _megabytes(ours),
         "Of baseline's": _times(row["memory_ratio"]),
-        "Rate share": f"{row['rate_share']:.2f}",
+        "Floor share": f"{row['floor_share']:.2f}",
         "Over as written": _times(row["gain_over_no_optimize"]),
     }
 
@@ -48,7 +49,7 @@ def _compiled(row: Row) -> dict[str, str]:
         "Compiling": f"{ours['compile_seconds']:.0f} s",
         "Speed-up": _times(row["compiled"]["speedup"]),
         "Memory of baseline's": _times(row["compiled"]["memory_ratio"]),
-        "Rate share": f"{ours['rate_share']:.2f}",
+        "Floor share": f"{ours['floor_share']:.2f}",
         "Original, compiled": _seconds(peer) if works else "fails" * bool(peer),
         "Its compiling": f"{peer['compile_seconds']:.0f} s" if works else "",
         "Speed-up over that": _times(row["compiled"]["speedup_over_compiled_peer"]),
@@ -85,8 +86,7 @@ def _full_grid(row: Row) -> dict[str, str]:
 
 
 def _seconds(figures: Row) -> str:
-    spread = f" ±{figures['spread'] / 2:.0%}" if len(figures["steps"]) > 1 else ""
-    return f"{figures['seconds']:.3g} s{spread}"
+    return f"{figures['seconds']:.3g} s"
 
 
 def _times(ratio: float | None) -> str:

@@ -13,19 +13,16 @@ from typing import Any
 
 import torch
 
-import wxspec
+from benchmarks.speed import steps
 from benchmarks.speed.cases import Case
-from benchmarks.speed.peers import PEERS, Subject
-from wxspec.api.specs import check_spec
 from wxspec.blocks.block import count_parameters
 from wxspec.blocks.hoisting import HoistingLoop
-from wxspec.compiler.passes.regions import LEAST_SHARE, compile_regions
 from wxspec.kernels.allocator import keep_freed_memory
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
 _QUICK_STEP = 2.0
-"""Seconds. Longer steps are not repeated to warm up: the median drops the first."""
+"""Seconds. Longer steps are not repeated to warm up."""
 
 
 class Stepper:
@@ -38,23 +35,12 @@ class Stepper:
     def build(self, case: Case) -> int:
         """Returns the number of parameters."""
         self.held.close()
-        self.subject, self.fixed = None, []
         torch.manual_seed(0)
-        spec, is_compiled = wxspec.load(case.spec, overrides=case.settings), "compiled" in self.variant
+        self.case, compiles = case, "compiled" in self.variant
         if self.variant.startswith("peer"):
-            self.subject = PEERS[case.model](check_spec(spec), spec.params, case.batch, DEVICE)
-            torch._dynamo.config.recompile_limit = 512  # as ours has
-            for region in self.subject.regions if is_compiled else ():
-                region.compile()
+            self.subject = steps.original(case, DEVICE, compiles)
         else:
-            model = wxspec.compile(spec, optimize=self.variant != "plain").to(DEVICE)
-            batch = model.example_batch(case.batch)
-            self.subject, self.fixed = Subject(model, lambda: [model.predict(batch)]), [batch.static]
-            if is_compiled:
-                if ON_GPU:  # Back ends are tuned at first use, which compiled code cannot do.
-                    self.trains = True
-                    self.step()
-                compile_regions(model, wxspec.count(spec).flops_by_node, LEAST_SHARE[DEVICE.type])
+            self.subject = steps.ours(case, DEVICE, self.variant != "plain", compiles)
         return count_parameters(self.subject.module.parameters())
 
     def begin(self, mode: str) -> float:
@@ -64,7 +50,7 @@ class Stepper:
         self.subject.module.train(self.trains)
         if not self.trains:  # a step within a rollout
             self.held.enter_context(torch.no_grad())
-            self.held.enter_context(HoistingLoop(self.fixed).step())
+            self.held.enter_context(HoistingLoop(self.subject.fixed).step())
         seconds = self.step()
         self.idle = _forget_peak()
         if seconds < _QUICK_STEP or "compiled" in self.variant:
@@ -81,13 +67,7 @@ class Stepper:
 
     def _timed(self) -> float:
         start = _now()
-        for _ in range(self.subject.passes):
-            with torch.autocast(DEVICE.type, torch.bfloat16, enabled=ON_GPU):
-                outputs = self.subject.forward()
-            if self.trains:
-                sum(output.mean() for output in outputs).backward()
-            del outputs
-        self.subject.module.zero_grad()
+        (self.subject.train if self.trains else self.subject.forecast)()
         return _now() - start
 
     def memory(self) -> int:
@@ -98,19 +78,24 @@ class Stepper:
         """With nothing warm: its seconds, and the most that the whole process ever held."""
         self.trains = False
         self.subject.module.eval()
-        with torch.no_grad(), HoistingLoop(self.fixed).step():
+        with torch.no_grad(), HoistingLoop(self.subject.fixed).step():
             return self.step(), self.memory()
 
 
-def matrix_rate() -> float:
-    """FLOP/s of a 2048² matrix product, or on a GPU of an 8192² one in bf16."""
-    size, dtype = (8192, torch.bfloat16) if ON_GPU else (2048, torch.float32)
+def matrix_rate(precision: str) -> float:
+    """FLOP/s of a square product, by the faster of torch's two libraries for it."""
+    size, dtype = 8192 if ON_GPU else 1024, torch.bfloat16 if precision == "bf16" else torch.float32
     matrix, times = torch.randn(size, size, dtype=dtype, device=DEVICE), []
-    for _ in range(2):
+    products = [torch.mm, *[_through_onednn] * (not ON_GPU and torch.backends.mkldnn.is_available())]
+    for product in products * 3:
         start = _now()
-        matrix @ matrix
+        product(matrix, matrix)
         times.append(_now() - start)
     return 2 * size**3 / min(times)
+
+
+def _through_onednn(left: torch.Tensor, right: torch.Tensor) -> torch.Tensor:
+    return torch.ops.mkldnn._linear_pointwise(left, right, None, "none", [], "")
 
 
 def _now() -> float:

@@ -4,7 +4,6 @@ import re
 import sys
 import types
 from dataclasses import replace
-from unittest import mock
 
 import pytest
 import torch
@@ -14,19 +13,16 @@ import wxspec
 from benchmarks.speed import peers
 
 TOLERANCE = 1e-4
-_NEVER_CALLED = {name: {} for name in ("torchvision", "huggingface_hub", "s3fs", "git", "h5py", "nvtx")}
-_NEVER_CALLED |= {name: {} for name in ("cartopy", "gcsfs", "imageio", "moviepy", "plotly", "zarrs")}
 
 
 def original(module, bare=(), **stand_ins):
     """`bare` packages are entered without running their `__init__`, which would import all their extras."""
     if not (peers.FOLDER / "installed").exists():
         pytest.skip("the originals are not installed: make parity")
-    sys.modules.setdefault("fme.sht_fix", mock.Mock())  # It patches an older torch-harmonics than ours.
     for name in bare:
         sys.modules.setdefault(name, package := types.ModuleType(name))
         package.__path__ = [str(peers.FOLDER.joinpath(*name.split(".")))]
-    return peers.imported(module, warp={"__version__": "1.20"}, **_NEVER_CALLED, **stand_ins)
+    return peers.without_extras(module, **stand_ins)
 
 
 def randomised(module):

@@ -12,6 +12,8 @@ REFERENCE = "reference"
 TUNED = "cuda"
 """The kind of device on which back ends are chosen by timing them."""
 
+_BRANCHES = (tuple, list)
+
 Function = Callable[..., Any]
 """It returns a tensor, or a tuple of them."""
 Form = tuple[Any, ...]
@@ -127,7 +129,13 @@ def leaves(tree: Any) -> list[Any]:
 
 
 def tensors(tree: Any) -> list[Tensor]:
-    return [leaf for leaf in leaves(tree) if isinstance(leaf, Tensor)]
+    found, pending = [], [tree]
+    while pending:  # Every call of a kernel comes here, and recursion would be slow.
+        if isinstance(branch := pending.pop(), _BRANCHES):
+            pending += reversed(branch)
+        elif branch is not None and isinstance(branch, Tensor):
+            found.append(branch)
+    return found
 
 
 def exact(dtype: torch.dtype) -> torch.dtype:

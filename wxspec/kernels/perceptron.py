@@ -35,6 +35,6 @@ def perceptron(x: Tensor | None, layers: Layers, activation: str, terms: Sequenc
 
 
 def hidden_shape(x: Tensor | None, terms: Sequence[Term]) -> torch.Size:
-    """Without the channels."""
+    """Without the channels. All have as many axes."""
     shapes = [(*values.shape[:-2], len(runs.owners)) if runs else values.shape[:-1] for values, runs in terms]
-    return torch.broadcast_shapes(*shapes, *([] if x is None else [x.shape[:-1]]))
+    return torch.Size(map(max, zip(*shapes, *([] if x is None else [x.shape[:-1]]), strict=True)))

@@ -7,7 +7,17 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wxspec.kernels import attention, convolution, dense, edges, gathers, instance_norm, legendre, perceptron
+from wxspec.kernels import (
+    attention,
+    convolution,
+    dense,
+    departure,
+    edges,
+    gathers,
+    instance_norm,
+    legendre,
+    perceptron,
+)
 from wxspec.kernels.dispatch import Kernel
 from wxspec.kernels.gathers import Runs, Slots
 
@@ -26,6 +36,7 @@ class Examples:
             self._slots,
             self._attention,
             self._windows,
+            self._departures,
             self._others,
         ):
             yield from family()
@@ -155,6 +166,20 @@ class Examples:
             (self._leaf(2, heads, slots, slots), masks, kinds, 2),
         )
         yield attention.attend_through_slots, (qkv, places, self._leaf(qkv.shape[2]), heads, slots, *added)
+
+    def _departures(self) -> Iterator[Example]:
+        """The ways are long enough to cross the poles and to leave a region. It is never given 16 bits."""
+        rows, columns, ways = self._size(4, 9), self._size(5, 14), self._size(3, 19)
+        latitude = np.pi / 2 - np.pi * (np.arange(rows)[:, None] + 0.5) / rows
+        steps = np.full((rows, 1), -np.pi / rows), np.full(columns, 2 * np.pi / columns)
+        tables = [self._table(each).to(self.dtype) for each in (*steps, latitude)]
+        for own, is_global in ((tables[2], True), (tables[2], False), (None, False)):
+            fields = [self._leaf(2, rows, columns, ways * count) for count in (2, 1, 1)]
+            if self.dtype.itemsize > 2:
+                yield (
+                    departure.at_departure,
+                    (*fields, departure.Lattice(*tables[:2], own, is_global, is_global), 0.4),
+                )
 
     def _others(self) -> Iterator[Example]:
         width = self._size(3, 9)

@@ -13,6 +13,7 @@ from wxspec.blocks.hoisting import unhoisted
 from wxspec.compiler.model import Model
 from wxspec.compiler.passes.exchange import Group
 from wxspec.inference.rollout import Step, forcings_of, rollout, rollout_window, target_channels
+from wxspec.kernels.gathers import pick_channels
 from wxspec.spec.frame import Window
 from wxspec.spec.spec import Spec
 from wxspec.train.losses.weighted import WeightedLoss
@@ -89,7 +90,8 @@ class Objective(nn.Module):
 
     def _loss(self, predicted: Tensor, target: Tensor, batch: Batch) -> Tensor:
         """`target` is of one time of each sample of `batch`, or of several in a row."""
-        return self._scored(predicted, target.index_select(-1, self.channels), batch)
+        takes_all = len(self.channels) == target.shape[-1]
+        return self._scored(predicted, target if takes_all else pick_channels(target, self.channels), batch)
 
     def _scored(self, predicted: Tensor, target: Tensor, batch: Batch) -> Tensor:
         # From the samples' starts, so that a NaN which a rollout has made is never taken for a mask.

@@ -11,6 +11,7 @@ from wxspec.blocks.basic.combine import concatenate
 from wxspec.blocks.block import Block, Context, Shape, TableHolder
 from wxspec.blocks.field import Field, broadcast
 from wxspec.errors import SpecError, suggest
+from wxspec.kernels.gathers import pick_channels
 from wxspec.spec.section import Section
 from wxspec.spec.signature import split_channel
 
@@ -41,8 +42,7 @@ class Picker(TableHolder):
 
     def forward(self, tensors: Sequence[Tensor]) -> Tensor:
         flat = concatenate([rearrange(tensor, "b t l s c -> b t 1 s (l c)") for tensor in tensors], -1)
-        # On two axes: on the CPU, gathering along the last of five is several times slower.
-        picked = flat if self.takes_all else flat.flatten(0, -2).index_select(1, self.index)
+        picked = flat if self.takes_all else pick_channels(flat, self.index)
         return picked.reshape(*flat.shape[:2], flat.shape[3], -1, self.output.channels).transpose(2, 3)
 
 

@@ -12,6 +12,7 @@ from wxspec.blocks.parts import Parts, Reach
 from wxspec.blocks.physics import columns
 from wxspec.blocks.physics.departure import Departure
 from wxspec.blocks.physics.derivatives import Differences, flat_names
+from wxspec.kernels.gathers import pick_channels
 from wxspec.spec.section import Hours, Positive, Section
 from wxspec.spec.signature import channel_name, split_channel
 
@@ -40,7 +41,7 @@ class Wind(Block, name="wind", effects=(), reach="point"):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        picked = x.flatten(0, -2).index_select(1, self.index).unflatten(0, x.shape[:-1])
+        picked = pick_channels(x, self.index)
         return torch.addcmul(self.offset, picked, self.scale)
 
 
@@ -74,7 +75,7 @@ class Advect(Block, name="advect", effects=()):
         crossed, which slows a fast flow. A semi-Lagrangian scheme applies it only between levels."""
         vertical: bool = True
 
-    def __init__(self, options: Options, x: Field, motion: Field) -> None:
+    def __init__(self, options: Options, x: Field, motion: Field, context: Context) -> None:
         super().__init__()
         self.flows = motion.channels // 2
         if motion.channels % 2 or x.channels % self.flows:
@@ -82,7 +83,8 @@ class Advect(Block, name="advect", effects=()):
             raise mismatch("do not fit", x, motion, fix)
         self.output = broadcast([x, motion])
         self.differences = Differences(x)
-        self.departure = Departure(self.differences.grid) if options.scheme == "semi-lagrangian" else None
+        is_centred = options.scheme == "centred"
+        self.departure = None if is_centred else Departure(self.differences.grid, context.optimize)
         self.hours, self.seconds, self.courant = (
             options.step,
             options.step * SECONDS_PER_HOUR,
@@ -128,7 +130,7 @@ class Advect(Block, name="advect", effects=()):
         """Only ever averages, first along the levels and then between them, so no value can grow."""
         assert self.departure is not None
         right, up = self.differences.along_grid(east, north)
-        moved = self._by_flow(self.departure(x, right * self.seconds, up * self.seconds))
+        moved = self._by_flow(self.departure(x, right, up, self.seconds))
         if self.is_vertical:
             sunk = self._crossed(self.omega(east, north), self.thickness, self.thickness)
             moved = moved - sunk * torch.where(sunk > 0, moved @ self.from_above, moved @ self.from_below)

@@ -9,14 +9,15 @@ from torch import Tensor
 
 from wxspec.kernels.cpu.native.library import Arrays, floats, operation, suits_native
 from wxspec.kernels.cpu.segments import segment_sums
-from wxspec.kernels.dense import Affine, Ends, dense, summed_messages
+from wxspec.kernels.dense import Affine, Ends, Norm, dense, summed_messages
 from wxspec.kernels.gathers import Runs
 from wxspec.kernels.perceptron import Term, hidden_shape
 
 _MOST_TERMS, _LEAST_ROWS = 3, 48
 """Fewer rows do not repay packing the weights."""
-_NARROW = 4
-"""A hidden layer this many times as wide as its input is computed again, and not kept."""
+_NARROW, _WIDE = 4, 1024
+"""A hidden layer this many times as wide as its input is computed again, and not kept. But not one so
+wide that the products take all the time."""
 
 
 class Inputs(NamedTuple):
@@ -108,7 +109,7 @@ class _Dense(torch.autograd.Function):
     ) -> Any:
         given, terms = Inputs(*tensors[:_COUNT]), tensors[_COUNT:]
         (out, width), is_deep = given.weight.shape, given.hidden_weight is not None
-        keeps_hidden = is_deep and (bool(terms) or _NARROW * given.x.shape[-1] > width)
+        keeps_hidden = is_deep and (bool(terms) or not _NARROW * given.x.shape[-1] <= width < _WIDE)
         keeps_out = given.gain_after is not None and width > out
         result, sums, *inside = _forward(
             [*given, *_tables(terms, runs, receivers)], *options, keeps_hidden, keeps_out
@@ -140,10 +141,16 @@ def _in_sheets(x: Tensor) -> Tensor:
     return x.reshape(-1, *x.shape[-2:]).contiguous()
 
 
+def _by_sample(norm: Norm | None) -> list[Tensor | None]:
+    return [each.flatten(0, -2) if each.ndim > 2 else each for each in norm[:2]] if norm else [None, None]
+
+
 def _after(ends: Ends, width: int) -> list[Tensor | None]:
-    """The gain and the shift, with the factor in them, as (sample or 1, channel)."""
+    """The gain and the shift, with the factor in them."""
     if not ends.after and ends.factor is None:
         return [None, None]
+    if ends.after and ends.factor is None:
+        return floats(*_by_sample(ends.after))
     factor = 1.0 if ends.factor is None else ends.factor.float()
     gain, shift = (each.float() * factor for each in ends.after[:2]) if ends.after else (factor, 0 * factor)
     gain, shift = torch.broadcast_tensors(gain, shift)
@@ -163,10 +170,9 @@ def _run(
     like, skip, norm = terms[0][0] if x is None else x, ends.skip, ends.before or ends.after
     adds_input = skip is x and x is not None
     is_apart = skip is not None and (skip.shape[:-1], skip.dtype) != (shape, like.dtype)
-    before = [each.reshape(-1, each.shape[-1]) for each in ends.before[:2]] if ends.before else [None, None]
     tensors = [
         None if x is None else _in_sheets(x),
-        *floats(*before, *(hidden or (None, None)), *out),
+        *floats(*_by_sample(ends.before), *(hidden or (None, None)), *out),
         *_after(ends, width),
         None if skip is None or adds_input or is_apart else _in_sheets(skip),
     ]

@@ -2,6 +2,7 @@
 #include "attention.h"
 #include "columns.h"
 #include "dense.h"
+#include "departure.h"
 #include "edges.h"
 #include "instance_norm.h"
 
@@ -30,6 +31,8 @@ EXPORT(attention_forward, attention, Forward)
 EXPORT(attention_backward, attention, Backward)
 EXPORT(columns_forward, columns, Forward)
 EXPORT(columns_backward, columns, Backward)
+EXPORT(departure_forward, departure, Forward)
+EXPORT(departure_backward, departure, Backward)
 EXPORT(edge_dots, edges, Dots)
 EXPORT(edge_sums, edges, Sums)
 EXPORT(instance_norm_forward, instance_norm, Forward)

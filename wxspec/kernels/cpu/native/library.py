@@ -6,6 +6,7 @@ import platform
 import shlex
 import shutil
 import subprocess
+from array import array
 from collections.abc import Callable, Sequence
 from functools import cache
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import is_in_torch_dispatch_mode
 from torch.utils.flop_counter import register_flop_formula
 
 from wxspec.checksums import digest
@@ -30,6 +32,7 @@ _INSTRUCTIONS = {
     "AVX512": "-mavx512f -mavx512bw -mavx512vl -mavx512dq -mfma -mf16c -DCPU_CAPABILITY_AVX512",
     "AVX2": "-mavx2 -mfma -mf16c -DCPU_CAPABILITY_AVX2",
 }
+_ABSENT = (0,) * 5
 _operations = torch.library.Library("wxspec_cpu", "FRAGMENT")
 
 
@@ -111,10 +114,21 @@ def floats(*given: Tensor | None) -> list[Tensor | None]:
     return [None if each is None else each.float().contiguous() for each in given]
 
 
-def _described(x: Tensor | None) -> tuple[int, ...]:
+def _contiguous(given: Arrays) -> list[Tensor | None]:
+    return [None if each is None else each.contiguous() for each in given]
+
+
+def _is_unwatched(inputs: Arrays) -> bool:
+    """If nothing traces or profiles a call, it can go past torch's dispatcher, which is slow for lists."""
+    first = next(each for each in inputs if each is not None)
+    is_plain = type(first) in (Tensor, torch.nn.Parameter) and first.is_cpu
+    return is_plain and not is_in_torch_dispatch_mode() and not torch.autograd._profiler_enabled()
+
+
+def _described(x: Tensor) -> tuple[int, ...]:
     """An `Array` of arrays.h."""
-    if x is None or not (size := x.numel()):
-        return 0, 0, 0, 0, 0
+    if not (size := x.numel()):
+        return _ABSENT
     rows, width = (1, *x.shape)[-2:]
     return x.data_ptr(), size // (rows * width), rows, width, x.itemsize
 
@@ -125,18 +139,22 @@ def operation(
     """The function of that name in kernels.cpp. `flops` takes what `outputs` does."""
 
     def allocate(inputs: Arrays, options: Sequence[float]) -> list[Tensor]:
+        """An operation cannot return None."""
         like = tensors(inputs)[0]
         return [like.new_empty(0) if each is None else each for each in outputs(inputs, *options)]
 
-    def run(inputs: Arrays, options: Sequence[float]) -> list[Tensor]:
-        inputs = [None if each is None else each.contiguous() for each in inputs]
-        results, function = allocate(inputs, options), getattr(library(), name)
-        arrays = [number for each in (*inputs, *results) for number in _described(each)]
-        function.restype, count = ctypes.c_char_p, ctypes.c_int64(len(inputs) + len(results))
-        given = (ctypes.c_int64 * len(arrays))(*arrays), count, (ctypes.c_double * len(options))(*options)
-        if failure := function(*given):
+    def filled(inputs: Arrays, results: Any, options: Sequence[float]) -> list[Any]:
+        function, arrays = getattr(library(), name), array("q")
+        for each in (*inputs, *results):
+            arrays.extend(_ABSENT if each is None else _described(each))
+        function.restype, numbers = ctypes.c_char_p, array("d", options)
+        at, options_at = (ctypes.c_void_p(each.buffer_info()[0]) for each in (arrays, numbers))
+        if failure := function(at, ctypes.c_int64(len(inputs) + len(results)), options_at):
             raise RuntimeError(f"the kernel {name} fails: {failure.decode(errors='replace')}")
         return results
+
+    def run(inputs: Arrays, options: Sequence[float]) -> list[Tensor]:
+        return filled(inputs := _contiguous(inputs), allocate(inputs, options), options)
 
     _operations.define(f"{name}(Tensor?[] inputs, float[] options) -> Tensor[]")
     _operations.impl(name, run, "CPU")
@@ -147,8 +165,9 @@ def operation(
     overload = packet.default
 
     def call(inputs: Arrays, *options: float) -> list[Any]:
-        # Copied here too, so that a trace sees it.
-        given = [None if each is None else each.contiguous() for each in inputs]
-        return [each if each.numel() else None for each in overload(given, [float(n) for n in options])]
+        inputs = _contiguous(inputs)
+        if not torch.compiler.is_compiling() and _is_unwatched(inputs):
+            return filled(inputs, list(outputs(inputs, *options)), options)
+        return [each if each.numel() else None for each in overload(inputs, [float(n) for n in options])]
 
     return call

@@ -40,4 +40,4 @@ profiles:
       correct_times: last
       correct_scale: change
     task: {predict: state}
-    train: {steps: 400, optimizer: {lr: 5e-3}}
+    train: {steps: 400, batch: 2, optimizer: {lr: 2e-2}, schedule: {warmup: 60}}

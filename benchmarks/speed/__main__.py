@@ -211,11 +211,10 @@ def main() -> None:
             )
     if arguments.thorough:
         rows += [measure_full_grid(case) for case in FULL_GRID if case.model in models]
+    minutes = (time.perf_counter() - start) / 60
     setting = {"machine": machine(), "instruction_sets": instruction_sets()}
     arguments.out.write_text(json.dumps([row | setting for row in rows], indent=1))
-    print(
-        f"\n{machine()}, {' '.join(instruction_sets())}, {(time.perf_counter() - start) / 60:.1f} minutes\n\n{tables(rows)}"
-    )
+    print(f"\n{machine()}, {' '.join(instruction_sets())}, {minutes:.1f} minutes\n\n{tables(rows)}")
 
 
 if __name__ == "__main__":

@@ -18,9 +18,7 @@ def tables(rows: list[Row]) -> str:
     peers = [row for row in compared if "peer" in row["variants"] and row["model"] != "transforms"]
     for mode, precision in dict.fromkeys((row["mode"], row["precision"]) for row in peers):
         speedups = [row["speedup"] for row in peers if (row["mode"], row["precision"]) == (mode, precision)]
-        parts.append(
-            f"Against the originals, {mode} in {precision}: {statistics.geometric_mean(speedups):.2f}× in geometric mean"
-        )
+        parts.append(f"Geometric mean, {mode} in {precision}: {statistics.geometric_mean(speedups):.2f}×")
     return "\n\n".join(filter(None, parts))
 
 

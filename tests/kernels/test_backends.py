@@ -29,6 +29,7 @@ BACKENDS = [
     for kernel in KERNELS.values()
     for backend in kernel.backends
     for kind in backend.devices
+    if backend.name != "native"  # which has a file of its own
 ]
 DRAWS = [(0, torch.float32), pytest.param(1, torch.bfloat16, marks=pytest.mark.slow)]
 DRAWS += [pytest.param(2, torch.float16, marks=pytest.mark.slow)]

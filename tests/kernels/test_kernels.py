@@ -1,6 +1,4 @@
-"""Each kernel against plain torch, at sizes that take it through several tiles or slices."""
-
-from unittest.mock import Mock
+"""Each kernel against plain torch."""
 
 import numpy as np
 import pytest
@@ -9,11 +7,10 @@ from torch import nn
 from torch.nn import functional
 
 from wxspec.blocks.spatial.spherical_transform import Analysis, Synthesis
-from wxspec.kernels.cpu import perceptron as sliced
-from wxspec.kernels.cpu import tiled_attention
+from wxspec.kernels.attention import attend_in_windows
+from wxspec.kernels.dense import BARE, Affine, Ends, Norm, dense
 from wxspec.kernels.gathers import Runs, Slots, from_slots, sum_of_members, to_members, to_slots
 from wxspec.kernels.instance_norm import standardise_points
-from wxspec.kernels.perceptron import Layers, perceptron
 from wxspec.sphere.harmonics import Spectrum, gauss_legendre_grid
 from wxspec.sphere.latlon import LatLonGrid
 
@@ -41,53 +38,49 @@ def runs_of(owners, count):
     return Runs(owners, owners.argsort(stable=True), sizes.cumsum(0) - sizes)
 
 
-@pytest.mark.parametrize("windows_in_tile", [1, 2, 4, 7, 14, 40, 1000])
+# Only float32 takes the native back ends.
+PRECISIONS = pytest.mark.parametrize("dtype, tolerance", [(torch.float64, 1e-9), (torch.float32, 1e-5)])
+
+
+@PRECISIONS
 @pytest.mark.parametrize(
     "tables, is_masked, channels", [(0, False, 4), (0, True, 16), (1, True, 4), (2, True, 16), (6, False, 4)]
 )
-def test_tiled_attention(monkeypatch, windows_in_tile, tables, is_masked, channels):
-    monkeypatch.setattr(tiled_attention, "_LOGITS_IN_TILE", windows_in_tile * 25)
-    stored = leaf(3, 2, channels, 3, 6, 5)
-    qkv = stored.permute(0, 1, 3, 4, 5, 2) if channels < 16 else stored.movedim(2, -1).contiguous()
-    bias, kinds = leaf(tables, 2, 5, 5) if tables else None, torch.tensor([0, 0, 0, 1, 0, 1])
-    masks = torch.stack([torch.zeros(5, 5), torch.full((5, 5), -torch.inf).triu(1)]).double()
-    added = masks[kinds] * 1 if is_masked else torch.zeros(6, 5, 5)
+def test_attention_in_windows(tables, is_masked, channels, dtype, tolerance):
+    parts = leaf(3, 6, 5, 3, 2, channels, dtype=dtype)
+    bias, kinds = leaf(tables, 2, 5, 5, dtype=dtype) if tables else None, torch.tensor([0, 0, 0, 1, 0, 1])
+    masks = torch.stack([torch.zeros(5, 5), torch.full((5, 5), -torch.inf).triu(1)]).to(dtype)
+    added = masks[kinds, None] if is_masked else 0
     if tables:
-        added = added + bias.repeat_interleave(6 // tables, 0).transpose(0, 1)[:, None]
-    expected = (qkv[0] @ qkv[1].mT / channels**0.5 + added).softmax(-1) @ qkv[2]
-    ours = tiled_attention.attend_in_tiles(qkv, bias, *((masks, kinds) if is_masked else (None, None)))
-    assert_same(ours, expected, [qkv, bias] if tables else [qkv])
+        added = added + bias.repeat_interleave(6 // tables, 0)
+    query, key, value = parts.permute(3, 0, 1, 4, 2, 5)
+    expected = ((query @ key.mT / channels**0.5 + added).softmax(-1) @ value).transpose(2, 3)
+    ours = attend_in_windows(parts, bias, *((masks, kinds) if is_masked else (None, None)), 1)
+    assert_same(ours, expected, [parts, bias] if tables else [parts], tolerance)
 
 
-@pytest.mark.parametrize("channels", [2, 24], ids=["recomputed", "kept"])
+@PRECISIONS
+@pytest.mark.parametrize("channels", [3, 24], ids=["recomputed", "kept"])
 @pytest.mark.parametrize("activation", ["gelu", "silu"])
-@pytest.mark.parametrize("dtype, tolerance", [(torch.float64, 1e-9), (torch.float32, 1e-5)])
-def test_a_perceptron_in_slices(monkeypatch, channels, activation, dtype, tolerance):
-    monkeypatch.setattr(sliced, "_SLICE", 500)
-    monkeypatch.setattr(sliced, "_LEAST_FOR_ONEDNN", 0)
-    x, first, out = (
-        leaf(3, 37, channels, dtype=dtype),
-        nn.Linear(channels, 32, dtype=dtype),
-        nn.Linear(32, 5, dtype=dtype),
-    )
-    ours = perceptron(x, Layers(*first.parameters(), *out.parameters()), activation, [])
-    assert_same(
-        ours,
-        out(getattr(functional, activation)(first(x))),
-        [x, *first.parameters(), *out.parameters()],
-        tolerance,
-    )
+def test_a_perceptron_with_its_norm_and_residual(channels, activation, dtype, tolerance):
+    x, gain, shift = (leaf(*shape, dtype=dtype) for shape in ((3, 237, channels), [channels], [channels]))
+    first, out = nn.Linear(channels, 32, dtype=dtype), nn.Linear(32, channels, dtype=dtype)
+    ends = Ends(Norm(gain, shift, 1e-2), skip=x)
+    ours = dense(x, Affine(*first.parameters()), Affine(*out.parameters()), activation, [], ends)
+    normed = functional.layer_norm(x, [channels], gain, shift, 1e-2)
+    expected = x + out(getattr(functional, activation)(first(normed)))
+    assert_same(ours, expected, [x, gain, shift, *first.parameters(), *out.parameters()], tolerance)
 
 
+@PRECISIONS
 @pytest.mark.parametrize("samples", [1, 3], ids=["shared rows", "own rows"])
-def test_a_perceptron_gathers_and_broadcasts_its_terms(monkeypatch, samples):
-    monkeypatch.setattr(sliced, "_SLICE", 100)
-    x, points, shared, owners = leaf(samples, 20, 4), leaf(3, 7, 8), leaf(1, 20, 8), torch.randint(6, (20,))
-    first, out = nn.Linear(4, 8).double(), nn.Linear(8, 8).double()
+def test_a_perceptron_gathers_and_broadcasts_its_terms(samples, dtype, tolerance):
+    x, points, shared = (leaf(*shape, dtype=dtype) for shape in ((samples, 70, 4), (3, 7, 8), (1, 70, 8)))
+    first, out, owners = nn.Linear(4, 8, dtype=dtype), nn.Linear(8, 8, dtype=dtype), torch.randint(6, (70,))
     terms = [(points, runs_of(owners, 7)), (shared, None)]
-    ours = perceptron(x, Layers(*first.parameters(), *out.parameters()), "silu", terms)
+    ours = dense(x, Affine(*first.parameters()), Affine(*out.parameters()), "silu", terms, BARE)
     expected = out(functional.silu(first(x) + points[:, owners] + shared))
-    assert_same(ours, expected, [x, points, shared, *first.parameters(), *out.parameters()])
+    assert_same(ours, expected, [x, points, shared, *first.parameters(), *out.parameters()], tolerance)
 
 
 def test_gathers_and_segment_sums_allow_a_point_without_edges():
@@ -128,15 +121,6 @@ def test_folded_transforms_equal_the_whole_ones(grid, spectrum):
         assert_same(fast(x), plain(x), [x], 1e-5)
 
 
-def test_products_go_on_without_onednns_private_operator(monkeypatch):
-    monkeypatch.setattr(sliced, "_LEAST_FOR_ONEDNN", 0)
-    monkeypatch.setattr(torch.ops.mkldnn, "_linear_pointwise", Mock(side_effect=RuntimeError("schema")))
-    monkeypatch.setattr(sliced, "_has_onednn", sliced._has_onednn.__wrapped__)
-    x, first, out = leaf(2, 9, 4, dtype=torch.float32), nn.Linear(4, 8), nn.Linear(8, 3)
-    ours = perceptron(x, Layers(*first.parameters(), *out.parameters()), "gelu", [])
-    assert_same(ours, out(functional.gelu(first(x))), [x], 1e-5)
-
-
 def test_the_inverse_fft_gets_no_imaginary_part_where_cufft_leaves_the_result_undefined(monkeypatch):
     grid, spectrum, given = gauss_legendre_grid(6, 12), Spectrum(6, 6), []
     irfft = torch.fft.irfft
@@ -145,10 +129,3 @@ def test_the_inverse_fft_gets_no_imaginary_part_where_cufft_leaves_the_result_un
     )
     Synthesis(grid, spectrum)(torch.randn(1, 1, 1, spectrum.size, 2))
     assert not given[0][:, 0].imag.any() and given[0][:, 1].imag.all() and given[0].shape[1] <= 12 // 2
-
-
-def test_attention_goes_on_without_torchs_private_softmax_gradient(monkeypatch):
-    monkeypatch.delattr(torch, "_softmax_backward_data")
-    qkv = leaf(3, 2, 1, 3, 5, 4)
-    expected = (qkv[0] @ qkv[1].mT / 2).softmax(-1) @ qkv[2]
-    assert_same(tiled_attention.attend_in_tiles(qkv, None, None, None), expected, [qkv])

@@ -1,4 +1,5 @@
 import base64
+import io
 import json
 import os
 import re
@@ -9,8 +10,10 @@ from urllib.parse import unquote
 from xml.etree import ElementTree
 
 import matplotlib
+import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 import wxspec
 from tests.forecasts import untrained_run, weather
@@ -36,6 +39,10 @@ class Parsed(HTMLParser):
         self.text += data
 
 
+def pixels(content):
+    return np.asarray(Image.open(io.BytesIO(content)).convert("RGB"), dtype=float)
+
+
 @pytest.fixture(scope="module")
 def run(small_run, tmp_path_factory):
     changes = {"evaluate.leads": [6, 12], "evaluate.features": ["mix.0"], "evaluate.point": [-30, 100]}
@@ -53,7 +60,15 @@ def test_a_run_ends_with_a_report_that_needs_no_other_file(run):
 
 def test_every_figure_is_also_a_file(run):
     saved = {path.name: path.read_bytes() for path in (run.path / "figures").iterdir()}
-    assert sorted(saved.values()) == sorted(Parsed(run.report_path).images)
+    shown = Parsed(run.report_path).images
+    assert len(shown) == len(saved)
+    previews = [pixels(each) for each in shown if each.startswith(b"RIFF")]
+    for name, content in saved.items():
+        if name.endswith(".svg"):
+            assert content in shown
+        else:  # The page holds a lossy copy.
+            exact = pixels(content)
+            assert min(np.abs(each - exact).mean() for each in previews if each.shape == exact.shape) < 6
     plots = "rmse acc scorecard point level_correlations level_series spectra loss diagram"
     assert {name for name in saved if name.endswith(".svg")} == {f"{name}.svg" for name in plots.split()}
     assert {"features_mix_0.png", "map_geopotential_850_hpa_12_h.png"} < saved.keys()

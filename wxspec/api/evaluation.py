@@ -23,6 +23,7 @@ from wxspec.experiment.trained import Duration, loaded_on, require_alike
 from wxspec.inference.features import drawable_node
 from wxspec.inference.forecast_file import ForecastFile
 from wxspec.inference.plausible import check_inputs
+from wxspec.kernels.cpu.waiting import sharing_cores
 from wxspec.outputs import saving
 from wxspec.result import Result, warn
 from wxspec.scoring.forecast_scorer import ForecastScorer
@@ -102,7 +103,7 @@ def evaluate(
     }
     options |= {"members": members, "noise": noise, "dropout": dropout or None, "seed": seed}
     options |= {"point": point, "features": features or None}
-    with launched(distributed) as ranks:
+    with launched(distributed) as ranks, sharing_cores():
         ranks = ranks.splitting(space)
         asked = _Evaluation(
             as_paths(data), split, options, None if out is None else Path(out).expanduser(), ranks

@@ -23,6 +23,7 @@ from wxspec.experiment.training import Training
 from wxspec.experiment.weights.inherited import inherited
 from wxspec.experiment.weights.residual import with_residual
 from wxspec.inference.features import drawable_node
+from wxspec.kernels.cpu.waiting import sharing_cores
 from wxspec.result import say, warn
 from wxspec.scoring.scorer import Scorer
 from wxspec.scoring.scores import Scores
@@ -53,6 +54,7 @@ class Job:
     def say(self, text: str) -> None:
         say(self.console, text)
 
+    @sharing_cores()
     def run(self) -> None:
         gpus = [self.ranks.device] if self.ranks.device.type == "cuda" else []
         with ExitStack() as held, self._explaining_faults(), torch.random.fork_rng(gpus):

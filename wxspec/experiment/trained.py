@@ -20,6 +20,7 @@ from wxspec.experiment.request import Data, PathLike, as_given
 from wxspec.experiment.results import run_facts
 from wxspec.inference.layout import ForecastLayout, Layout
 from wxspec.inference.writer import write_forecast
+from wxspec.kernels.cpu.waiting import sharing_cores
 from wxspec.result import Part, Table, html, warn
 from wxspec.scoring.free_run.watch import Watch
 from wxspec.scoring.scores import Scores
@@ -151,6 +152,7 @@ def _keep_up(
     return None
 
 
+@sharing_cores()
 def predict(
     runs: Sequence[TrainedRun], data: Data, out: PathLike | None, options: Mapping[str, Any], method: str = ""
 ) -> Predicted:

@@ -70,11 +70,6 @@ def take(x: Tensor, index: Tensor) -> Tensor:
     return rows.view(*x.shape[:-2], index.shape[0], x.shape[-1])
 
 
-def pick_channels(x: Tensor, index: Tensor) -> Tensor:
-    """On the CPU, `index_select` along the last axis is several times slower."""
-    return x.gather(-1, index.expand(*x.shape[:-1], -1))
-
-
 def _filler(x: Tensor, filling: Tensor | None, empty: Tensor) -> Tensor:
     row = x.new_zeros(()) if filling is None else filling.to(x.dtype)
     return row.expand(*x.shape[:-2], empty.shape[0], x.shape[-1])

@@ -14,8 +14,6 @@ from wxspec.files import write_text
 from wxspec.outputs import FIGURES, REPORT_POLICY, Written, claim, report_titled, saving
 from wxspec.report.style import Picture, render
 
-_MEDIA = {"svg": "image/svg+xml", "png": "image/png"}
-
 
 class Page:
     """Parts are added from top to bottom. Each picture is also saved in `figures/`, beside the page.
@@ -97,7 +95,8 @@ class Page:
         while (file := f"{stem}.{picture.kind}") in self.pictures or self._is_foreign(file):
             stem += "_"
         self.pictures[file] = picture.content
-        address = f"data:{_MEDIA[picture.kind]};base64,{base64.b64encode(picture.content).decode()}"
+        media, shown = ("webp", picture.preview) if picture.preview else ("svg+xml", picture.content)
+        address = f"data:image/{media};base64,{base64.b64encode(shown).decode()}"
         return f'<img alt="{escape(description)}" src="{address}">', file
 
     def _is_foreign(self, file: str) -> bool:

@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 import matplotlib.style
+import numpy as np
 from matplotlib import ticker
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
+from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
+from PIL import Image
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#7b3294", "#8c510a")
@@ -38,6 +41,7 @@ _SETTINGS = {
     "svg.fonttype": "none",
     "svg.hashsalt": "wxspec",
 }
+_DPI, _QUALITY = 110, 60
 _PANEL_INCHES = (3.9, 2.75)
 
 
@@ -45,6 +49,8 @@ _PANEL_INCHES = (3.9, 2.75)
 class Picture:
     content: bytes
     kind: Literal["svg", "png"]
+    preview: bytes | None = None
+    """A smaller WebP, which a page holds in its place."""
 
 
 @contextmanager
@@ -59,11 +65,25 @@ def render(figure: Figure, kind: Literal["svg", "png"] = "svg", simulated: bool 
     """A figure of simulated data says so itself, since its file may travel without the report."""
     if simulated:
         mark = figure.text(0.997, 0.004, "simulated data", ha="right", va="bottom", color="#b00020", size=8)
-    buffer = io.BytesIO()
-    figure.savefig(buffer, format=kind, dpi=130, metadata={"Date": None} if kind == "svg" else None)
+    picture = _as_svg(figure) if kind == "svg" else _as_pixels(figure)
     if simulated:
         mark.remove()
-    return Picture(buffer.getvalue(), kind)
+    return picture
+
+
+def _as_svg(figure: Figure) -> Picture:
+    figure.savefig(buffer := io.BytesIO(), format="svg", dpi=_DPI, metadata={"Date": None})
+    return Picture(buffer.getvalue(), "svg")
+
+
+def _as_pixels(figure: Figure) -> Picture:
+    figure.set_dpi(_DPI)
+    (canvas := FigureCanvasAgg(figure)).draw()
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    exact, small = io.BytesIO(), io.BytesIO()
+    image.save(exact, "png", compress_level=3, dpi=(_DPI, _DPI))
+    image.save(small, "webp", quality=_QUALITY, method=2)
+    return Picture(exact.getvalue(), "png", small.getvalue())
 
 
 def panels(

@@ -76,6 +76,8 @@ def backends(ranks: Ranks) -> Iterator[Row]:
                 for its, given in examples
                 if its is kernel and backend in its.suited(kind_of(device), given)
             ]
+            if not calls:  # as without a compiler
+                continue
             try:
                 trials = [try_backends(kernel, given, [backend], timed=0)[0] for given in calls]
             except Exception as error:  # as after a fault that leaves the device unusable

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from wxspec.kernels import (
     attention,
+    channels,
     convolution,
     dense,
     departure,
@@ -80,18 +81,18 @@ class Examples:
             )
 
     def _perceptrons(self) -> Iterator[Example]:
-        rows, channels, width, points = self._size(70, 150), self._size(3, 9), self._size(130, 150), 5
-        weights = self._leaf(width, channels, scale=0.4), self._leaf(width)
+        rows, inputs, width, points = self._size(70, 150), self._size(3, 9), self._size(130, 150), 5
+        weights = self._leaf(width, inputs, scale=0.4), self._leaf(width)
         layers = perceptron.Layers(*weights, self._leaf(7, width, scale=0.1), self._leaf(7))
-        x, shared = self._leaf(2, 1, rows, channels), self._leaf(1, 1, rows, width)
+        x, shared = self._leaf(2, 1, rows, inputs), self._leaf(1, 1, rows, width)
         gathered = [(self._leaf(sheets, 1, points, width), self._uneven(rows, points)) for sheets in (2, 1)]
         yield perceptron.perceptron, (x, layers, "gelu", [])
         yield perceptron.perceptron, (x, layers, "silu", gathered)
         yield perceptron.perceptron, (None, layers, "gelu", [(shared, None), *gathered])
-        yield perceptron.perceptron, (self._leaf(1, 1, rows, channels), layers, "silu", gathered[:1])
+        yield perceptron.perceptron, (self._leaf(1, 1, rows, inputs), layers, "silu", gathered[:1])
 
-    def _affine(self, channels: int, width: int) -> dense.Affine:
-        return dense.Affine(self._leaf(width, channels, scale=channels**-0.5), self._leaf(width))
+    def _affine(self, inputs: int, width: int) -> dense.Affine:
+        return dense.Affine(self._leaf(width, inputs, scale=inputs**-0.5), self._leaf(width))
 
     def _norm(self, *shape: int) -> dense.Norm:
         return dense.Norm(self._leaf(*shape), self._leaf(*shape), 1e-3)
@@ -184,6 +185,8 @@ class Examples:
     def _others(self) -> Iterator[Example]:
         width = self._size(3, 9)
         x = self._leaf(2, 1, self._size(30, 90), width)
+        sheets = (2, 3, 2, 700), (1, 1, 2, 700), (2, 1, 1, 1), (1, 3, 1, 700)
+        yield channels.join_channels, ([self._leaf(*each, self._size(1, 40)) for each in sheets],)
         yield instance_norm.standardise_points, (x, self._leaf(width), self._leaf(width), 1e-3)
         images, weight = (
             self._leaf(2, width, self._size(2, 4), 5, 6),

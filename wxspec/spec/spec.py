@@ -50,6 +50,8 @@ _OF_FORECASTS = {
     "evaluate": ["leads", "every", "metrics", "rim", "thresholds", "block", "ensemble", "point"],
 }
 
+_MORE_IN_SCORING, _FEW_POINTS = 4, 2**14
+
 
 class Changes(Section):
     description: str | None = None
@@ -272,8 +274,16 @@ class Spec:
             raise SpecError(cause, f"Remove {'.'.join(key)}.", self.place(*key))
 
     def scoring(self, micro_batch: int | None = None) -> EvaluateSection:
-        """`evaluate`, with the passes of training unless it has a batch of its own."""
-        batch = self.evaluate.batch or micro_batch or self.train.micro_batch or self.train.batch
+        """`evaluate`, with the passes of training unless it has a batch of its own. On a small grid they are
+        larger, since the calls would cost more than the arithmetic.
+        """
+        batch, signature = (
+            micro_batch or self.train.micro_batch or self.train.batch,
+            self.data.declared_signature(),
+        )
+        if signature and batch >= self.train.batch:
+            batch = max(batch, min(_MORE_IN_SCORING * batch, _FEW_POINTS // signature.grid.size))
+        batch = self.evaluate.batch or batch
         return self.evaluate.model_copy(update={"batch": batch})
 
     def place(self, *path: str | int) -> Location:

@@ -13,7 +13,7 @@ from wxspec.blocks.hoisting import unhoisted
 from wxspec.compiler.model import Model
 from wxspec.compiler.passes.exchange import Group
 from wxspec.inference.rollout import Step, forcings_of, rollout, rollout_window, target_channels
-from wxspec.kernels.gathers import pick_channels
+from wxspec.kernels.channels import pick_channels
 from wxspec.spec.frame import Window
 from wxspec.spec.spec import Spec
 from wxspec.train.losses.weighted import WeightedLoss

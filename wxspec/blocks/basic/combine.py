@@ -8,17 +8,13 @@ from functools import reduce
 import torch
 from torch import Tensor
 
-from wxspec.blocks.block import Block
+from wxspec.blocks.block import Block, Context
 from wxspec.blocks.field import AXES, Field, broadcast, mismatch
+from wxspec.kernels.channels import join_channels, joined
 
 
 def concatenate(tensors: Sequence[Tensor], dim: int) -> Tensor:
-    """`torch.cat` that broadcasts the other axes."""
-    if len(tensors) == 1:
-        return tensors[0]
-    shape = [max(tensor.shape[axis] for tensor in tensors) for axis in range(5)]
-    shape[dim] = -1
-    return torch.cat([tensor.expand(shape) for tensor in tensors], dim)
+    return tensors[0] if len(tensors) == 1 else joined(tensors, dim)
 
 
 def _require_equal_channels(fields: Sequence[Field]) -> None:
@@ -30,14 +26,15 @@ def _require_equal_channels(fields: Sequence[Field]) -> None:
 class Concat(Block, name="concat", effects=(), reach="point"):
     """Joins the channels of its inputs. One that lacks an axis is repeated along it."""
 
-    def __init__(self, options: Block.Options, x: list[Field]) -> None:
+    def __init__(self, options: Block.Options, x: list[Field], context: Context) -> None:
         super().__init__()
+        self.optimize = context.optimize and len(x) > 1
         names = [name for part in x for name in part.names or ()]
         channels = sum(part.channels for part in x)
         self.output = broadcast(x).with_channels(channels, names if len(set(names)) == channels else None)
 
     def forward(self, x: list[Tensor]) -> Tensor:
-        return concatenate(x, AXES["channel"])
+        return join_channels(x) if self.optimize else concatenate(x, AXES["channel"])
 
 
 class Add(Block, name="add", effects=(), reach="point"):

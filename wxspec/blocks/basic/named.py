@@ -11,7 +11,7 @@ from wxspec.blocks.basic.combine import concatenate
 from wxspec.blocks.block import Block, Context, Shape, TableHolder
 from wxspec.blocks.field import Field, broadcast
 from wxspec.errors import SpecError, suggest
-from wxspec.kernels.gathers import pick_channels
+from wxspec.kernels.channels import pick_channels
 from wxspec.spec.section import Section
 from wxspec.spec.signature import split_channel
 

@@ -12,7 +12,7 @@ from wxspec.blocks.parts import Parts, Reach
 from wxspec.blocks.physics import columns
 from wxspec.blocks.physics.departure import Departure
 from wxspec.blocks.physics.derivatives import Differences, flat_names
-from wxspec.kernels.gathers import pick_channels
+from wxspec.kernels.channels import pick_channels
 from wxspec.spec.section import Hours, Positive, Section
 from wxspec.spec.signature import channel_name, split_channel
 

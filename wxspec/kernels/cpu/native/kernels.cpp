@@ -1,5 +1,6 @@
 // The library's entry points. Each is handed its arrays and its options in the order of their members.
 #include "attention.h"
+#include "channels.h"
 #include "columns.h"
 #include "dense.h"
 #include "departure.h"
@@ -29,6 +30,7 @@ EXPORT(dense_forward, dense, Forward)
 EXPORT(dense_backward, dense, Backward)
 EXPORT(attention_forward, attention, Forward)
 EXPORT(attention_backward, attention, Backward)
+EXPORT(join_channels, channels, Join)
 EXPORT(columns_forward, columns, Forward)
 EXPORT(columns_backward, columns, Backward)
 EXPORT(departure_forward, departure, Forward)

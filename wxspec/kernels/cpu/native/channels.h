@@ -1,0 +1,38 @@
+// Joining the channels of fields in one pass over the result, where torch makes one for each field.
+#pragma once
+
+#include "arrays.h"
+
+namespace channels {
+
+constexpr Int MOST = 8;
+
+struct Options {
+  double sizes[3];        // samples, times and levels
+  double steps[MOST][3];  // along those, in sheets of each part
+};
+
+struct Join {
+  Array parts[MOST];
+  Array result;
+
+  void operator()(const Options& options) const {
+    const Int rows = result.all_rows(), threads = threads_for(rows * result.width, 1 << 15);
+    in_parallel(threads, [&](Int thread) {
+      const Int times = options.sizes[1], levels = options.sizes[2], end = rows * (thread + 1) / threads;
+      for (Int row = rows * thread / threads; row < end;) {
+        const Int sheet = row / result.rows, first = row % result.rows, count = std::min({end - row, result.rows - first, Int(32)});
+        const Int place[] = {sheet / levels / times, sheet / levels % times, sheet % levels};
+        for (Int n = 0, column = 0; n < MOST && parts[n]; column += parts[n++].width) {
+          const Array& part = parts[n];
+          const Int own = place[0] * options.steps[n][0] + place[1] * options.steps[n][1] + place[2] * options.steps[n][2];
+          for (Int at = 0; at < count; at++)
+            map(part.width, result.floats(row + at) + column, same, part.floats(own * part.rows + (part.rows > 1) * (first + at)));
+        }
+        row += count;
+      }
+    });
+  }
+};
+
+}  // namespace channels

@@ -11,6 +11,7 @@ from wxspec.blocks.attention.self_attention import Attention
 from wxspec.blocks.basic.axes import Fold, TakeLevels
 from wxspec.blocks.basic.combine import Concat, Products, Stack
 from wxspec.blocks.basic.dense import Mlp
+from wxspec.blocks.block import Context
 from wxspec.blocks.field import Field
 from wxspec.blocks.spatial.convolution import Convolution, ResidualConvolution
 from wxspec.sphere.domain import Everywhere
@@ -90,7 +91,11 @@ def test_an_adaptive_post_norm_starts_as_the_identity_and_then_follows_its_condi
 @pytest.mark.parametrize("kind", [Concat, Products])
 def test_joining_repeats_the_axes_that_an_input_lacks(kind):
     fields = [Field(Everywhere(), 2, times=FIELD.times), Field(GLOBE, 3, levels=FIELD.levels)]
-    block, (a, b) = kind(kind.Options(), fields), (random_like(fields[0]), random_like(fields[1], 1))
+    context = [Context(None, None, None)] if kind is Concat else []
+    block, (a, b) = (
+        kind(kind.Options(), fields, *context),
+        (random_like(fields[0]), random_like(fields[1], 1)),
+    )
     result = block([a, b])
     assert result.shape[1:] == block.output.shape
     here, there = a[1, 2, 0, 0], b[0, 0, 1, 7]

@@ -3,6 +3,7 @@ import pytest
 import torch
 
 from tests.maps import RADIUS, grid_of, smooth
+from wxspec.blocks.block import Context
 from wxspec.blocks.field import Field
 from wxspec.blocks.physics.advection import Advect
 from wxspec.blocks.physics.derivatives import Differences, Gradient
@@ -45,7 +46,8 @@ def test_a_rigid_rotation_carries_a_field_at_the_true_rate(kind, scheme):
     velocity = 20 * np.cross([0.6, 0.8, 0.0], grid.unit_vectors)
     motion = tensor(*(np.vecdot(velocity, way) for way in east_and_north(grid)))
     options = Advect.Options(scheme=scheme, courant="unlimited", vertical=False)
-    found = Advect(options, Field(grid, 1), Field(grid, 2))(tensor(smooth(*grid.coordinates)), motion)
+    block = Advect(options, Field(grid, 1), Field(grid, 2), Context(None, None, None))
+    found = block(tensor(smooth(*grid.coordinates)), motion)
     expected = -3600 * velocity @ SLOPE / RADIUS
     share = 0.003 if scheme == "centred" else 0.06
     np.testing.assert_allclose(

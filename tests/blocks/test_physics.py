@@ -4,6 +4,7 @@ import torch
 
 import wxspec
 from tests.helpers import model_from
+from wxspec.blocks.block import Context
 from wxspec.blocks.field import Field
 from wxspec.blocks.physics.advection import Advect
 from wxspec.blocks.physics.derivatives import Gradient
@@ -23,7 +24,7 @@ def tensor(*channels):
 
 def advect(grid, names=("2m_temperature",), **options):
     x = Field(grid, len(names), names=names)
-    return Advect(Advect.Options(**options), x, Field(grid, 2 * len(names)))
+    return Advect(Advect.Options(**options), x, Field(grid, 2 * len(names)), Context(None, None, None))
 
 
 def solid_body_wind(grid, tilt, speed):

@@ -7,6 +7,7 @@ from tests.helpers import command, write
 from wxspec.kernels.attention import attend_in_windows
 from wxspec.kernels.dispatch import KERNELS, Backend
 from wxspec.selftest import checks, suite
+from wxspec.train.distributed.ranks import Ranks
 
 MACHINE = {
     "device": "a card",
@@ -18,6 +19,7 @@ MACHINE = {
 STEP = {
     "seconds": 1.0,
     "flops": 40,
+    "ranks": 1,
     "loss": 1.0,
     "forecast": [1.0, 2.0],
     "gradient": [1.0, 2.0],
@@ -48,12 +50,12 @@ def test_it_proves_this_machine(capsys, tmp_path):
 def test_a_wrong_back_end_fails_alone(monkeypatch):
     wrong = Backend("wrong", lambda *given: 2 * attend_in_windows.reference.run(*given), ("cpu",))
     monkeypatch.setattr(attend_in_windows, "backends", [wrong, *attend_in_windows.backends])
-    rows = list(checks.backends(torch.device("cpu")))
+    rows = list(checks.backends(Ranks(torch.device("cpu"))))
     assert [row["backend"] for row in rows if row["failure"]] == ["wrong"] and len(rows) > 5
 
 
 def test_it_goes_on_after_a_crash_a_wrong_gradient_and_the_end_of_its_time(capsys, tmp_path, monkeypatch):
-    def checked(words, seconds):
+    def checked(words, seconds, ranks):
         if words[0] != "steps":
             return [MACHINE] if words[0] == "machine" else [], {"status": "passed", "failure": None}
         rows = [STEP | {"spec": words[1], "variant": variant} for variant in words[2:]]
@@ -82,8 +84,8 @@ def test_it_goes_on_after_a_crash_a_wrong_gradient_and_the_end_of_its_time(capsy
 
 @pytest.mark.slow
 def test_a_process_that_fails_or_overruns_is_reported():
-    assert suite._checked(["backends"], 0.2) == ([], {"status": "not reached", "failure": None})
-    rows, ending = suite._checked(["no such check"], 600)
+    assert suite._checked(["backends"], 0.2, 1) == ([], {"status": "not reached", "failure": None})
+    rows, ending = suite._checked(["no such check"], 600, 1)
     assert rows == [] and ending["status"] == "failed" and "KeyError" in ending["failure"]
 
 

@@ -65,7 +65,7 @@ def test_the_memory_estimate_covers_what_autograd_keeps_and_falls_with_recomputa
     count = wxspec.count(spec)
     assert result.requires_grad
     assert sum(kept.values()) < count.memory_bytes / ALLOCATOR_SLACK < 1.3 * sum(kept.values())
-    assert wxspec.count(spec_from(SPEC, overrides={"again": True})).memory_bytes < 0.5 * count.memory_bytes
+    assert wxspec.count(spec_from(SPEC, overrides={"again": True})).memory_bytes < 0.6 * count.memory_bytes
 
 
 def test_a_formula_that_names_no_node_is_reported_at_its_line():

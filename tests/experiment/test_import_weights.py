@@ -13,6 +13,7 @@ from tests.aurora_package import import_aurora
 from tests.helpers import SPECS, command, write
 from wxspec.data.timeline_source import TimelineSource
 from wxspec.experiment.weights.checkpoint import Checkpoint
+from wxspec.kernels.dispatch import dispatching
 
 OFFICIAL = SPECS / "aurora_official.yaml"
 SURFACE = {
@@ -196,7 +197,9 @@ def test_a_spec_that_does_not_fit_is_refused(capsys, tmp_path, checkpoint, setti
     assert message in refusal(capsys, checkpoint, tmp_path / "run", **settings)
 
 
+@dispatching(references_only=True)
 def test_lora_is_merged_and_gradients_agree_too(capsys, tmp_path):
+    """With the package's own operations, since float32 leaves its gradients 3e-4 off those in float64."""
     original = package_model(use_lora=True)
     torch.save(original.state_dict(), tmp_path / "lora.ckpt")
     model = imported(capsys, tmp_path / "lora.ckpt", tmp_path / "run", **{"data.levels": [500, 850]}).model()

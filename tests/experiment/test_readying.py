@@ -142,7 +142,8 @@ def test_a_run_goes_on_without_graphs_or_compiled_code_that_fail(tiny, tmp_path,
         raise RuntimeError("not on this machine")
 
     settings = SHORT | {"model.nodes.mix.activation": "tanh"}  # which leaves nothing to tune
-    expected = run_here(tiny, tmp_path / "plain", settings)
+    with dispatching(references_only=True):
+        expected = run_here(tiny, tmp_path / "plain", settings)
     monkeypatch.setattr("wxspec.train.readying.why_not_compile", lambda _: None)
     monkeypatch.setattr(torch, "compile", lambda *_, **__: fail)
     with as_a_gpu(monkeypatch, tmp_path / "cache", "reference", lambda: fail):

@@ -56,7 +56,7 @@ class Model(Graph):
         """Whether it has noise that `Batch.key` decides."""
         self.passes = generator.sampler.passes if generator else 1
         """Of the graph, in one member's forecast step."""
-        self.parts: Parts | None = None
+        self.sample_parts: Parts | None = None
         self.share: Share | None = None
         """Of a batch, once it is split."""
         self._gathers: dict[Domain, Any] = {}
@@ -66,7 +66,7 @@ class Model(Graph):
 
     def narrow_to(self, parts: Parts) -> None:
         """All but the graph."""
-        self.parts, self.share = parts, share_of(self.signature, parts)
+        self.sample_parts, self.share = parts, share_of(self.signature, parts)
         for end in filter(None, (self._sources, self._prediction, self._generator)):
             end.narrow_to(parts)
 
@@ -77,15 +77,15 @@ class Model(Graph):
     def whole(self, values: Tensor, domain: Domain | None = None) -> Tensor:
         """What it has made, at all points of the data's grid or another. Every rank of a sample must ask."""
         domain = domain or self.signature.grid
-        if self.parts is None or not self.parts.is_split(domain):
+        if self.sample_parts is None or not self.sample_parts.is_split(domain):
             return values
         if domain not in self._gathers:
             with values.device:
-                self._gathers[domain] = self.parts.gather(domain)
+                self._gathers[domain] = self.sample_parts.gather(domain)
         return self._gathers[domain](values)
 
     def _points(self, domain: Domain) -> int:
-        return len(self.parts.own(domain)) if self.parts else domain.size
+        return len(self.sample_parts.own(domain)) if self.sample_parts else domain.size
 
     def forward(self, inputs: Mapping[str, Tensor]) -> dict[str, Tensor]:
         """The forecast at the task's lead, by variable, in physical units.

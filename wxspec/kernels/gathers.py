@@ -103,7 +103,8 @@ class _ToSlots(torch.autograd.Function):
     @staticmethod
     def backward(kept: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         places, empty = kept.saved_tensors
-        of_filling = take(grad, empty).flatten(0, -2).sum(0) if kept.needs_input_grad[1] else None
+        is_filled = kept.needs_input_grad[1] and empty is not None
+        of_filling = take(grad, empty).flatten(0, -2).sum(0) if is_filled else None
         return take(grad, places), of_filling, None, None, None
 
 

@@ -42,8 +42,8 @@ class Objective(nn.Module):
         self.in_changes = spec.train.loss.scale == "change"
         with model.device:  # On the meta device, no large table is made.
             self.loss = WeightedLoss(spec, model.signature, model.statistics, model.outputs)
-            if isinstance(model.parts, Group):
-                self.loss.narrow_to(model.parts)
+            if isinstance(model.sample_parts, Group):
+                self.loss.narrow_to(model.sample_parts)
         self.register_buffer("channels", torch.as_tensor(target_channels(model)), persistent=False)
 
     @property

@@ -179,7 +179,7 @@ class Examples:
             if self.dtype.itemsize > 2:
                 yield (
                     departure.at_departure,
-                    (*fields, departure.Lattice(*tables[:2], own, is_global, is_global), 0.4),
+                    (*fields, departure.Lattice(tables[0], tables[1], own, is_global, is_global), 0.4),
                 )
 
     def _others(self) -> Iterator[Example]:

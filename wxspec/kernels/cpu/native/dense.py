@@ -191,7 +191,7 @@ def _run(
         result, sums, *_ = _forward([*tensors, *_tables(values, runs, receivers)], *options, False, False)
     result = None if result is None else result.view(*shape, width)
     sums = None if sums is None else sums.view(*shape[:-1], -1, width).to(like.dtype)
-    return skip + result if is_apart else result, sums
+    return Ends(skip=skip).closed(result) if is_apart and result is not None else result, sums
 
 
 def _suits(

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from tests.helpers import SPECS
+from wxspec.kernels.channels import join_channels
 from wxspec.kernels.cpu.native import library
 from wxspec.kernels.dense import dense
 from wxspec.kernels.dispatch import KERNELS, tensors
@@ -118,3 +119,12 @@ def test_without_a_compiler_one_line_says_so_and_the_references_run(tmp_path, mo
 def test_older_processors_give_the_same(vectors, products):
     code = f"from {__name__} import *; print(failures(0, torch.float32), failures(1, torch.bfloat16))"
     assert python(code, ATEN_CPU_CAPABILITY=vectors, ONEDNN_MAX_CPU_ISA=products).stdout.strip() == "[] []"
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("count", [2, 3])
+def test_compiled_code_joins_every_part(count):
+    parts = [torch.randn(2, 1, 1, 900, 20 + each) for each in range(count)]
+    compiled = torch.compile(lambda: join_channels(parts), fullgraph=True, backend="eager")
+    assert torch.equal(compiled(), torch.cat(parts, -1))

@@ -110,20 +110,21 @@ class ResidualBlock(Block):
         change = self.branch(self.norm(x, condition) if self.residual == "pre-norm" else x, **others)
         if self.residual == "post-norm":
             change = self.norm(change, condition)
-        for each in self._factors(factor, len(change)):
+        for each in self._factors(factor, change):
             change = change * each.to(change.dtype)
         return x + change if self.residual else change
 
-    def _factors(self, gate: Tensor | None, samples: int) -> list[Tensor]:
+    def _factors(self, gate: Tensor | None, *given: Tensor) -> list[Tensor]:
         factors = [each for each in (gate, self.layer_scale) if each is not None]
         if self.drops and self.training:
+            samples = max(each.shape[0] for each in given)
             is_kept = torch.rand(samples, 1, 1, 1, 1, device=self.kept_share.device) < self.kept_share
             factors.append(is_kept / self.kept_share)
         return factors
 
     def _ends(self, x: Tensor, condition: Tensor | None, gate: Tensor | None) -> Ends:
         norm = None if self.residual == "plain" else as_kernel(self.norm, x, condition)
-        factors = self._factors(gate, max(len(x), 1 if condition is None else len(condition)))
+        factors = self._factors(gate, x, x if condition is None else condition)
         before, after = (norm, None) if self.residual == "pre-norm" else (None, norm)
         return Ends(before, after, reduce(torch.mul, factors) if factors else None, x)
 

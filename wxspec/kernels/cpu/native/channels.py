@@ -1,5 +1,6 @@
 """`join_channels`, whose gradients are views."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,28 +23,27 @@ _join = operation("join_channels", lambda parts, *_: [parts[0].new_empty(_shape(
 
 class _Join(torch.autograd.Function):
     @staticmethod
-    def forward(kept: Any, *parts: Tensor) -> Tensor:
-        kept.shapes, steps = [part.shape for part in parts], []
+    def forward(kept: Any, *parts: Tensor | None) -> Tensor:
+        kept.shapes, steps = [part.shape for part in parts if part is not None], []
         for samples, times, levels, _, _ in kept.shapes:
             steps += [times * levels * (samples > 1), levels * (times > 1), int(levels > 1)]
-        return _join([*parts, *[None] * (_MOST_PARTS - len(parts))], *_shape(parts)[:3], *steps)[0]
+        return _join(parts, *_shape(parts)[:3], *steps)[0]
 
     @staticmethod
     def backward(kept: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        pieces = zip(
-            grad.split([shape[4] for shape in kept.shapes], -1),
-            kept.shapes,
-            kept.needs_input_grad,
-            strict=True,
+        pieces = grad.split([shape[4] for shape in kept.shapes], -1)
+        return tuple(
+            pieces[at].sum_to_size(kept.shapes[at]) if is_asked else None
+            for at, is_asked in enumerate(kept.needs_input_grad)
         )
-        return tuple(piece.sum_to_size(shape) if is_asked else None for piece, shape, is_asked in pieces)
 
 
 def _suits(parts: Sequence[Tensor]) -> bool:
-    is_large = len(parts) <= _MOST_PARTS and torch.Size(_shape(parts)).numel() >= _LEAST_VALUES
+    is_large = len(parts) <= _MOST_PARTS and math.prod(_shape(parts)) >= _LEAST_VALUES
     return is_large and all(each.dtype == torch.float32 for each in parts) and suits_native(parts)
 
 
 @join_channels.backend("native", "cpu", suits=_suits)
 def _join_channels(parts: Sequence[Tensor]) -> Tensor:
-    return _Join.apply(*parts)
+    """Always with as many arguments: given just two, `torch.compile` takes the first for `kept`."""
+    return _Join.apply(*parts, *[None] * (_MOST_PARTS - len(parts)))

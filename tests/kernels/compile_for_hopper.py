@@ -15,7 +15,7 @@ from triton.compiler import ASTSource
 import wxspec
 from wxspec.experiment.plan import size_up
 from wxspec.kernels.cuda import perceptron, programs, segments
-from wxspec.kernels.dispatch import dispatching
+from wxspec.kernels.dispatch import dispatching, tensors
 from wxspec.kernels.trials import with_tensors
 from wxspec.selftest.examples import Examples
 from wxspec.tasks.choice import task_of
@@ -60,7 +60,7 @@ def main():
     with dispatching(device="cuda"), Launching():
         for kernel, arguments in (each for dtype in list(TYPES)[:3] for each in Examples(0, dtype)):
             on_meta = with_tensors(lambda x: x.detach().to("meta").requires_grad_(x.requires_grad), arguments)
-            kernel(*on_meta).sum().backward()
+            sum(each.sum() for each in tensors(kernel(*on_meta))).backward()
     for spec in map(wxspec.load, ("graphcast_w512", "aifs_w512")):
         planner = size_up(spec, task_of(spec).signature(), Machine.with_card("h200")).planner
         with planner.as_planned(), Launching():

@@ -98,11 +98,16 @@ def _through_slots(qkv: Tensor, slots: Slots, filling: Any, heads: int, size: in
     return _attend(qkv, (heads, size, size), slots, None if slots.empty is None else filling, *added[:3])
 
 
+@torch.compiler.assume_constant_result
+def _threads() -> int:
+    return torch.get_num_threads()
+
+
 def _suits_sequence(qkv: Tensor, reach: int | None) -> bool:
     """A thread takes a whole head of a sample."""
     batch, tokens, _, heads, _ = qkv.shape
     keys = min(tokens, 2 * (reach or tokens))
-    return keys <= _MOST_KEYS and 2 * batch * heads > torch.get_num_threads() and suits_native(qkv)
+    return keys <= _MOST_KEYS and 2 * batch * heads > _threads() and suits_native(qkv)
 
 
 @attend_in_sequence.backend("native", "cpu", suits=_suits_sequence)

@@ -17,6 +17,7 @@ import wxspec
 from tests.test_shipped_specs import AT_THE_TOP, name, small
 from wxspec.blocks.library import library
 from wxspec.cli.main import app
+from wxspec.kernels.dispatch import dispatching
 from wxspec.tasks.choice import task_of
 from wxspec.train.distributed.ranks import Ranks
 from wxspec.train.schedule import Schedule
@@ -26,7 +27,9 @@ PINS = Path(__file__).parent / "fixtures" / "pinned.json"
 STEPS, SAMPLED = 10, 8
 
 
+@dispatching(references_only=True)
 def behaviour(path):
+    """In plain torch, since Adam magnifies the back ends' rounding. Other tests hold them to it."""
     gentle = {"train.batch": 2, "train.optimizer.lr": 1e-3, "train.schedule.warmup": 0}
     spec = wxspec.load(path, "quick", small(path) | gentle)
     count = wxspec.count(spec)

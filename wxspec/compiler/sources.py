@@ -18,7 +18,7 @@ from wxspec.compiler.plan import KEY, MEMBERS
 from wxspec.spec.frame import BOUNDARY, CLIMATE_MODEL, PRESCRIBED, Frame
 from wxspec.spec.sections.task import TaskSection
 from wxspec.spec.signature import Signature, channel_name, split_channel
-from wxspec.sphere.domain import Everywhere, Grid
+from wxspec.sphere.domain import Everywhere, Grid, Indices
 
 
 def source_fields(
@@ -75,6 +75,11 @@ def share_of(signature: Signature, parts: Parts) -> Share | None:
     return Share(own, others | {PRESCRIBED: own, BOUNDARY: np.flatnonzero(np.isin(rim, own))})
 
 
+def own_rim(signature: Signature, parts: Parts) -> Indices:
+    """The places of the rim's points among a rank's own."""
+    return np.flatnonzero(~signature.interior[parts.own(signature.grid)])
+
+
 def _times(frame: Frame) -> tuple[float, ...]:
     """Those of the inputs, which without a lead include the targets'."""
     return frame.window.inputs if frame.lead else frame.window.inputs + frame.window.targets
@@ -123,7 +128,7 @@ class RimChange(TableHolder):
         self.signature = context.signature
 
     def narrow_to(self, parts: Parts) -> None:
-        self.table("points", np.flatnonzero(~self.signature.interior[parts.own(self.signature.grid)]))
+        self.table("points", own_rim(self.signature, parts))
 
     def forward(self, given: Tensor, state: Tensor) -> Tensor:
         change = (repeated(given, state.shape[0]) - state[:, -1:].index_select(2, self.points)) / self.scale

@@ -118,11 +118,15 @@ class Examples:
         yield dense.summed_messages, (x, *layers, terms, ends, receivers, None)
         yield dense.summed_messages, (None, *layers, [shared, *terms], dense.BARE, receivers, None)
 
-    def _slots(self) -> Iterator[Example]:
-        rows, width = self._size(20, 40), self._size(3, 9)
+    def _shuffled(self, rows: int) -> Slots:
+        """Five of the slots are empty."""
         order = self.random.permutation(rows + 5)
         tables = order.clip(max=rows - 1), np.argsort(order)[:rows], np.flatnonzero(order >= rows)
-        slots = Slots(*map(self._table, tables))
+        return Slots(*map(self._table, tables))
+
+    def _slots(self) -> Iterator[Example]:
+        rows, width = self._size(20, 40), self._size(3, 9)
+        slots = self._shuffled(rows)
         yield gathers.to_slots, (self._leaf(2, rows, width), slots, self._leaf(width))
         yield gathers.from_slots, (self._leaf(2, rows + 5, width), slots)
 
@@ -155,17 +159,9 @@ class Examples:
                 attention.attend_in_windows,
                 (parts, bias, *((masks, kinds, 2) if is_masked else (None, None, 8))),
             )
-        tokens, order = 8 * slots - 5, self.random.permutation(8 * slots)
-        places = Slots(
-            *map(
-                self._table,
-                (order.clip(max=tokens - 1), np.argsort(order)[:tokens], np.flatnonzero(order >= tokens)),
-            )
-        )
-        qkv, added = (
-            self._leaf(3, tokens, 3 * heads * 7),
-            (self._leaf(2, heads, slots, slots), masks, kinds, 2),
-        )
+        tokens = 8 * slots - 5
+        places, qkv = self._shuffled(tokens), self._leaf(3, tokens, 3 * heads * 7)
+        added = self._leaf(2, heads, slots, slots), masks, kinds, 2
         yield attention.attend_through_slots, (qkv, places, self._leaf(qkv.shape[2]), heads, slots, *added)
 
     def _departures(self) -> Iterator[Example]:

@@ -277,13 +277,11 @@ class Spec:
         """`evaluate`, with the passes of training unless it has a batch of its own. On a small grid they are
         larger, since the calls would cost more than the arithmetic.
         """
-        batch, signature = (
-            micro_batch or self.train.micro_batch or self.train.batch,
-            self.data.declared_signature(),
-        )
-        if signature and batch >= self.train.batch:
+        if self.evaluate.batch:
+            return self.evaluate
+        batch = micro_batch or self.train.micro_batch or self.train.batch
+        if batch >= self.train.batch and (signature := self.data.declared_signature()):
             batch = max(batch, min(_MORE_IN_SCORING * batch, _FEW_POINTS // signature.grid.size))
-        batch = self.evaluate.batch or batch
         return self.evaluate.model_copy(update={"batch": batch})
 
     def place(self, *path: str | int) -> Location:

@@ -9,6 +9,7 @@ from wxspec.blocks.block import Context, TableHolder
 from wxspec.blocks.over_space import Total
 from wxspec.blocks.parts import Move, Parts, sum_over_points
 from wxspec.compiler.constraints.budget import Budget
+from wxspec.compiler.sources import own_rim
 from wxspec.errors import SpecError
 from wxspec.spec.frame import BOUNDARY, GIVEN, PRESCRIBED, External, Frame
 from wxspec.spec.signature import Signature
@@ -186,7 +187,7 @@ class Given(TableHolder):
 
     def narrow_to(self, parts: Parts) -> None:
         if self.is_rim:
-            self.table("points", np.flatnonzero(~self.signature.interior[parts.own(self.signature.grid)]))
+            self.table("points", own_rim(self.signature, parts))
 
     def forward(self, values: Tensor, batch: Batch, hours: tuple[float, ...]) -> Tensor:
         given = repeated(batch.external[self.name][:, :1].index_select(-1, self.in_given), batch.rows)

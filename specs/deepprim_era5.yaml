@@ -40,4 +40,8 @@ profiles:
       correct_times: last
       correct_scale: change
     task: {predict: state}
-    train: {steps: 400, batch: 2, optimizer: {lr: 2e-2}, schedule: {warmup: 60}}
+    train:
+      steps: 400
+      batch: 2
+      optimizer: {lr: 2e-2, betas: [0.8, 0.9], weight_decay: 0.1}
+      schedule: {warmup: 60}

@@ -12,9 +12,13 @@ from benchmarks.speed.cases import Case
 from benchmarks.speed.peers import PEERS
 from wxspec.api.specs import check_spec
 from wxspec.compiler.passes.regions import LEAST_SHARE, compile_regions
+from wxspec.kernels.cpu.playback import record_on_cpu
 from wxspec.spec.spec import Spec
 from wxspec.tasks.choice import task_of
 from wxspec.train.distributed.ranks import Ranks
+from wxspec.train.machine import Machine
+from wxspec.train.planner import Planner
+from wxspec.train.replay import should_replay
 from wxspec.train.schedule import Schedule
 from wxspec.train.trainer import MicroBatch, Trainer
 
@@ -25,7 +29,7 @@ _RATE = 1e-6
 @dataclass
 class Steps:
     module: nn.Module
-    train: Callable[[], object]
+    train: Callable[[], object] | None
     forecast: Callable[[], object]
     fixed: list[Tensor] = field(default_factory=list)
     """What stays the same over a rollout."""
@@ -40,7 +44,8 @@ def ours(case: Case, device: torch.device, optimize: bool, compiles: bool) -> St
     spec = spec_of(case)
     model = wxspec.compile(spec, optimize=optimize)
     objective = task_of(spec).objective(model, spec)
-    trainer = Trainer(objective, spec, Schedule(spec.train, 10**6), Ranks(device))
+    record = record_on_cpu if device.type == "cpu" and optimize and not compiles and _replays(spec) else None
+    trainer = Trainer(objective, spec, Schedule(spec.train, 10**6), Ranks(device), record=record)
     horizon = objective.horizon(1)
     work = MicroBatch(objective.example_batch(case.batch, horizon), horizon, counts=True, is_last=True)
 
@@ -52,6 +57,11 @@ def ours(case: Case, device: torch.device, optimize: bool, compiles: bool) -> St
         trainer.step(1, [work])  # A GPU's back ends are tuned at first use, which compiled code cannot do.
         compile_regions(model, wxspec.count(spec).flops_by_node, LEAST_SHARE[device.type])
     return Steps(model, lambda: trainer.step(1, [work]), forecast, [work.batch.static])
+
+
+def _replays(spec: Spec) -> bool:
+    planner = Planner(task_of(spec).objective(check_spec(spec), spec), spec, Machine(torch.device("cpu")))
+    return should_replay(planner, planner.traced(spec.train.batch, [], planner.machine.usable_bytes), False)
 
 
 def original(case: Case, device: torch.device, compiles: bool) -> Steps:

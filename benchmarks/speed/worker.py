@@ -49,10 +49,14 @@ class Stepper:
         self.trains = mode == "train"
         self.subject.module.train(self.trains)
         if not self.trains:  # a step within a rollout
+            self.subject.train = None  # with its optimiser and its recording
             self.held.enter_context(torch.no_grad())
             self.held.enter_context(HoistingLoop(self.subject.fixed).step())
+        _forget_peak()
         seconds = self.step()
-        self.idle = _forget_peak()
+        self.idle = _without_tensors()
+        if self.variant != "ours" or ON_GPU:  # Only the pass that we record counts of the first step.
+            _forget_peak()
         if seconds < _QUICK_STEP or "compiled" in self.variant:
             self.step()  # which takes its memory from the system again
         return seconds
@@ -108,14 +112,19 @@ def status(key: str) -> int:
     return 1024 * int(re.search(rf"{key}:\s*(\d+)", Path("/proc/self/status").read_text())[1])
 
 
-def _forget_peak() -> int:
-    """Returns the bytes that the process holds in anything but tensors."""
+def _forget_peak() -> None:
     gc.collect()
     if ON_GPU:
         torch.cuda.reset_peak_memory_stats()
-        return 0
+    else:
+        ctypes.CDLL("libc.so.6").malloc_trim(0)
+        Path("/proc/self/clear_refs").write_text("5")
+
+
+def _without_tensors() -> int:
+    """The bytes that the process holds in anything else."""
+    gc.collect()
     ctypes.CDLL("libc.so.6").malloc_trim(0)
-    Path("/proc/self/clear_refs").write_text("5")
     tensors = (each for each in gc.get_objects() if type(each) in (torch.Tensor, torch.nn.Parameter))
     sizes = {}
     for tensor in tensors:

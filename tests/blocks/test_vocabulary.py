@@ -106,15 +106,16 @@ def test_channels_are_parted_and_unfolded():
 
 
 @pytest.mark.parametrize("grid", [GLOBE, REGION], ids=["even columns", "odd columns"])
-def test_waves_are_numpys_and_mix_as_complex_numbers(grid):
+@pytest.mark.parametrize("optimize", [True, False], ids=["products", "fft"])
+def test_waves_are_numpys_and_mix_as_complex_numbers(grid, optimize):
     field = Field(grid, 4)
-    to_waves, x = build("to-waves", field), noise(field)
+    to_waves, x = build("to-waves", field, optimize=optimize), noise(field)
     mix = build("complex-linear", to_waves.output, blocks=2, width=6)
     waves = np.fft.rfft2(x.unflatten(3, grid.shape).numpy(), axes=(3, 4), norm="ortho")
     (real, imaginary), bias = mix.weight.detach(), torch.complex(*mix.bias.detach()).numpy()
     mixed = waves @ torch.block_diag(*torch.complex(real, imaginary)).numpy() + bias
     expected = np.fft.irfft2(mixed, grid.shape, axes=(3, 4), norm="ortho")
-    result = build("from-waves", mix.output)(mix(to_waves(x)))
+    result = build("from-waves", mix.output, optimize=optimize)(mix(to_waves(x)))
     np.testing.assert_allclose(result.detach().unflatten(3, grid.shape), expected, atol=1e-12)
 
 

@@ -10,9 +10,9 @@ import torch
 
 import wxspec
 from tests.runs import assert_alike, assert_identical, run_here, run_on_ranks
-from tests.train.test_replay import imitated
 from wxspec.experiment.folder import RunFolder
 from wxspec.kernels import trials
+from wxspec.kernels.cpu.playback import record_on_cpu
 from wxspec.kernels.dispatch import dispatching
 from wxspec.train import optimizer
 from wxspec.train.objective import Objective
@@ -97,7 +97,7 @@ Linear.forward = forward
 
 
 @contextmanager
-def as_a_gpu(monkeypatch, cache, fastest, graphs=lambda: imitated):
+def as_a_gpu(monkeypatch, cache, fastest, graphs=lambda: record_on_cpu):
     """The CPU takes a GPU's back ends, with nothing tuned yet."""
     monkeypatch.setenv("WXSPEC_CACHE", str(cache))
     monkeypatch.setattr(trials, "_seconds", lambda backend, _: 1.0 + (backend.name != fastest))

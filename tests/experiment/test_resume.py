@@ -108,7 +108,8 @@ def spoil_gradient(trainer):
 )
 def test_a_non_finite_value_stops_the_run_and_names_its_node(tiny, tmp_path, method, count, spoil, message):
     with before_call(method, count, spoil), pytest.raises(RunError, match=message):
-        run_here(tiny, tmp_path, STATEFUL)
+        # A replay would not see that the code is changed.
+        run_here(tiny, tmp_path, STATEFUL | ({"train.compile": False} if spoil is spoil_gradient else {}))
     kept = Checkpoints(tmp_path / "checkpoints").newest_intact(print)
     assert kept.step >= 4 and all(tensor.isfinite().all() for _, tensor in kept.tensors())
 

@@ -1,4 +1,4 @@
-"""Replayed passes. Without a GPU, a stand-in repeats the work into the same tensors, as a CUDA graph does."""
+"""Replayed passes, as recorded on the CPU and as CUDA graphs."""
 
 from contextlib import nullcontext
 
@@ -11,6 +11,8 @@ from tests.helpers import spec_from
 from tests.test_shipped_specs import AT_THE_TOP, name, small
 from tests.train.test_trainer import alone
 from wxspec.api.specs import check_spec
+from wxspec.compiler.adapters import adapt
+from wxspec.kernels.cpu.playback import record_on_cpu
 from wxspec.tasks.choice import task_of
 from wxspec.train.distributed.cluster import Place
 from wxspec.train.distributed.ranks import join
@@ -31,16 +33,15 @@ model:
     out:  {block: linear, like: target}
 train: {batch: 5, steps: 6, precision: float32}
 """
-
-
-def imitated(work):
-    results = work()
-
-    def replay():
-        for fixed, fresh in zip(results, work(), strict=True):
-            fixed.copy_(fresh)
-
-    return replay, results
+WITH_LEADS = """
+task: {longer_leads: [12h]}
+model:
+  nodes:
+    now:   {block: at-time}
+    ahead: {block: duration, from: lead}
+    both:  {block: concat, from: [now, ahead]}
+    out:   {block: linear, like: target}
+"""
 
 
 def trained(ranks, record, dropout):
@@ -68,11 +69,35 @@ def test_replays_train_as_plain_passes_do(device, is_joined, tmp_path, monkeypat
         monkeypatch.setenv(f"{library}_SOCKET_IFNAME", "lo")
     if device == "cpu":
         monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
-    record, dropout = (imitated, 0.2) if device == "cpu" else (CudaGraphs(), 0)
+    record, dropout = (record_on_cpu, 0.2) if device == "cpu" else (CudaGraphs(), 0)
     place = Place(0, 1, 0, 1, f"file://{tmp_path}/store")
     with join(place) if is_joined else nullcontext(alone(device)) as ranks:
         ours, expected = (trained(ranks, each, dropout) for each in (record, None))
-    torch.testing.assert_close(ours, expected, rtol=1e-3, atol=1e-4)
+    slack = 0 if device == "cpu" else 1e-4
+    torch.testing.assert_close(ours, expected, rtol=10 * slack, atol=slack)
+
+
+def two_steps(spec, record):
+    torch.manual_seed(0)
+    objective = task_of(spec).objective(model := wxspec.compile(spec), spec)
+    adapt(model, spec, model.unused_parameters())
+    trainer = Trainer(objective, spec, Schedule(spec.train, 100), alone("cpu"), record=record)
+    horizon = objective.horizon(1)
+    passes = [MicroBatch(objective.example_batch(1, horizon), horizon, True, True) for _ in range(2)]
+    return [trainer.step(step, [work]) for step, work in enumerate(passes, 1)], model.state_dict()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("path", AT_THE_TOP, ids=name)
+def test_every_model_replays_on_the_cpu_bit_for_bit(path):
+    spec = wxspec.load(path, "quick", small(path))
+    ours, expected = (two_steps(spec, record) for record in (record_on_cpu, None))
+    torch.testing.assert_close(ours, expected, rtol=0, atol=0)
+
+
+def test_leads_that_take_turns_are_not_replayed():
+    spec = spec_from(WITH_LEADS)
+    assert not can_replay(RolloutObjective(wxspec.compile(spec), spec))
 
 
 @pytest.mark.parametrize(
@@ -104,4 +129,4 @@ def test_no_pass_copies_from_the_host_which_a_graph_could_not_record(path):
     forward = planner.forward(2)
     with planner.as_planned(), FromHost() as mode:  # Reading a value would fail on the meta device.
         forward().backward()
-    assert mode.found == set() and can_replay(planner.objective)
+    assert mode.found == set() and can_replay(planner.objective) != bool(spec.task.longer_leads)

@@ -78,6 +78,13 @@ Body = Callable[[dict[str, Field]], SubGraph]
 """Builds a block's sub-graph, given a field for each of the block's ports."""
 
 
+class Fusing(nn.Module):
+    """A block, or a part of one, that calls kernels."""
+
+    is_fused = False
+    """Whether they may take a back end, which the compiler says."""
+
+
 class TableHolder(nn.Module):
     rewrites: tuple[str, ...] = ()
     """A few words for each cheaper form that it has taken, which `count` lists."""

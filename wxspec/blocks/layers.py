@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from wxspec.blocks.block import TableHolder, zero_parameters
+from wxspec.blocks.block import Fusing, TableHolder, zero_parameters
 from wxspec.blocks.field import Field, broadcast, mismatch
 from wxspec.errors import SpecError
 from wxspec.kernels.dense import BARE, Affine, Ends, Norm, linear
@@ -41,10 +41,7 @@ def weights_for(layer: Any, x: Tensor) -> Affine:
     return Affine(layer.weight.to(x.dtype), None if layer.bias is None else layer.bias.to(x.dtype))
 
 
-class Linear(nn.Linear):
-    is_fused = False
-    """Whether it may take a kernel, which the compiler says."""
-
+class Linear(nn.Linear, Fusing):
     def forward(self, x: Tensor, ends: Ends = BARE) -> Tensor:
         return self.with_weights(x, *weights_for(self, x), ends)
 

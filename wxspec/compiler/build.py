@@ -6,10 +6,9 @@ from typing import Any
 
 from torch import nn
 
-from wxspec.blocks.block import LAYERS, Block, Context, effects_of, own_modules
+from wxspec.blocks.block import LAYERS, Block, Context, Fusing, effects_of, own_modules
 from wxspec.blocks.draws import stream_of
 from wxspec.blocks.field import Field
-from wxspec.blocks.layers import Linear
 from wxspec.blocks.ports import ports_of
 from wxspec.compiler.blame import blaming, outputs_of
 from wxspec.compiler.graph import Graph, Repeat
@@ -181,7 +180,7 @@ class _Builder:
         if ports.body:
             needed = [name for body in bodies for name in body.needs if name in captures]
             arguments["captured"] = {name: captures[name].key for name in needed}
-        for layer in (each for each in own_modules(block) if isinstance(each, Linear)):
+        for layer in (each for each in own_modules(block) if isinstance(each, Fusing)):
             layer.is_fused = around.context.optimize
         if around.init:
             initialise(block, around.init)

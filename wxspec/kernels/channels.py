@@ -20,6 +20,7 @@ def join_channels(parts: Sequence[Tensor]) -> Tensor:
     return joined(parts, -1)
 
 
+@Kernel
 def pick_channels(x: Tensor, index: Tensor) -> Tensor:
     """On the CPU, `index_select` along the last axis is several times slower."""
     return x.gather(-1, index.expand(*x.shape[:-1], -1))

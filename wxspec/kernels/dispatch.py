@@ -125,17 +125,17 @@ class Kernel:
 
 
 def leaves(tree: Any) -> list[Any]:
-    return [leaf for branch in tree for leaf in leaves(branch)] if isinstance(tree, tuple | list) else [tree]
-
-
-def tensors(tree: Any) -> list[Tensor]:
     found, pending = [], [tree]
     while pending:  # Every call of a kernel comes here, and recursion would be slow.
         if isinstance(branch := pending.pop(), _BRANCHES):
             pending += reversed(branch)
-        elif branch is not None and isinstance(branch, Tensor):
+        else:
             found.append(branch)
     return found
+
+
+def tensors(tree: Any) -> list[Tensor]:
+    return [leaf for leaf in leaves(tree) if leaf is not None and isinstance(leaf, Tensor)]
 
 
 def exact(dtype: torch.dtype) -> torch.dtype:

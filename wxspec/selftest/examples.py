@@ -9,10 +9,12 @@ from torch import Tensor
 
 from wxspec.kernels import (
     attention,
+    batched,
     channels,
     convolution,
     dense,
     departure,
+    differences,
     edges,
     gathers,
     instance_norm,
@@ -141,6 +143,7 @@ class Examples:
 
         yield attention.attend_in_sequence, (self._leaf(2, self._size(130, 200), 3, 3, self._size(3, 20)), 37)
         yield attention.attend_in_sequence, (self._leaf(5, self._size(2, 90), 3, 2, self._size(17, 70)), None)
+        yield attention.attend_in_sequence, (self._leaf(3, self._size(20, 90), 3, 2, 16, scale=4), None)
         heads, leading = self._size(2, 20), (2, 1, self._size(1, 5), self._size(3, 40))
         logits, values = (self._leaf(*leading, heads * self._size(1, 19)) for _ in range(2))
         yield attention.attend_in_columns, (logits, values, heads)
@@ -183,7 +186,13 @@ class Examples:
         x = self._leaf(2, 1, self._size(30, 90), width)
         sheets = (2, 3, 2, 700), (1, 1, 2, 700), (2, 1, 1, 1), (1, 3, 1, 700)
         yield channels.join_channels, ([self._leaf(*each, self._size(1, 40)) for each in sheets],)
+        yield channels.pick_channels, (self._leaf(2, 900, 21), self._table(self.random.integers(0, 21, 30)))
+        for periodic in (False, True):
+            yield differences.centred_difference, (self._leaf(2, self._size(2, 9), width), -2, periodic)
         yield instance_norm.standardise_points, (x, self._leaf(width), self._leaf(width), 1e-3)
+        m, k, n = self._size(17, 60), self._size(250, 300), self._size(65, 150)
+        yield batched.batched_product, (self._leaf(1, m, k, scale=0.1), self._leaf(3, k, n))
+        yield batched.batched_product, (self._leaf(5, k, m, scale=0.1).mT, self._leaf(5, n, k).mT)
         images, weight = (
             self._leaf(2, width, self._size(2, 4), 5, 6),
             self._leaf(4, width, 3, 3, 3, scale=0.2),

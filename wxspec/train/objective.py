@@ -90,8 +90,9 @@ class Objective(nn.Module):
 
     def _loss(self, predicted: Tensor, target: Tensor, batch: Batch) -> Tensor:
         """`target` is of one time of each sample of `batch`, or of several in a row."""
-        takes_all = len(self.channels) == target.shape[-1]
-        return self._scored(predicted, target if takes_all else pick_channels(target, self.channels), batch)
+        if len(self.channels) < target.shape[-1]:
+            target = pick_channels.when(self.model.optimize)(target, self.channels)
+        return self._scored(predicted, target, batch)
 
     def _scored(self, predicted: Tensor, target: Tensor, batch: Batch) -> Tensor:
         # From the samples' starts, so that a NaN which a rollout has made is never taken for a mask.

@@ -14,10 +14,11 @@ from wxspec.compiler.passes.regions import LEAST_SHARE, compile_regions, use_own
 from wxspec.compiler.passes.split import split_model
 from wxspec.errors import RunError
 from wxspec.kernels import tuning
+from wxspec.kernels.cpu.playback import record_on_cpu
 from wxspec.kernels.dispatch import TUNED, kind_of
 from wxspec.train.distributed.ranks import Ranks
 from wxspec.train.planner import Planner, StepPlan
-from wxspec.train.replay import CudaGraphs, Record, can_replay
+from wxspec.train.replay import CudaGraphs, Record, should_replay
 from wxspec.train.schedule import Schedule
 from wxspec.train.trainer import MicroBatch, Trainer
 
@@ -52,7 +53,11 @@ class Readying:
             self._tune(model, earlier.get("kernels", []))
         if self.is_tuned or self.tightened_to:  # The back ends that were chosen may keep more, or less.
             self.plan = self.planner.plan(self.tightened_to)
-        compiles, replays = self._compiles(), self._replays()
+        compiles = self._compiles()
+        # Only CUDA can record what compiled code does.
+        replays = (self.is_tuned or not compiles) and should_replay(
+            self.planner, self.plan, self.ranks.joined
+        )
         while True:
             trainer = self._trainer(model, compiles, replays)
             if not (failure := self._rehearse(trainer, compiles or replays)):
@@ -60,7 +65,8 @@ class Readying:
             if failure == _OUT_OF_MEMORY and not replays:
                 self._tighten()
             else:
-                what = "CUDA graphs, which fail" if replays else "torch.compile, which fails"
+                what = f"{'CUDA graphs' if self.is_tuned else 'replays'}, which fail"
+                what = what if replays else "torch.compile, which fails"
                 self.say(f"Warning: training without {what} here. {failure}")
                 compiles, replays = compiles and replays, False
             del trainer, model
@@ -112,21 +118,10 @@ class Readying:
         self.say("Compiling before the first step. Later runs find the code in the cache.")
         return True
 
-    def _replays(self) -> bool:
-        """Passes of two sizes have a graph each, which holds its memory. Validation needs room beside."""
-        train, plan = self.spec.train, self.plan
-        is_allowed = self.is_tuned and train.optimize and train.compile is not False
-        # FSDP gathers weights between the nodes, and fp16 scales the loss between the two passes.
-        is_whole = (train.parallel == "ddp" or not self.ranks.joined) and train.precision != "fp16"
-        is_whole = is_whole and train.space == 1
-        is_small = not plan.recomputed and 3 * plan.memory_bytes <= plan.limit
-        suits = is_allowed and is_whole and is_small and can_replay(self.planner.objective)
-        return suits and self.planner.waits_for_host(plan)
-
     def _trainer(self, model: Model, compiles: bool, replays: bool) -> Trainer:
         objective = type(self.planner.objective)(self.planner.prepared(model), self.spec)
         recompute(model, self.plan.recomputed)
-        record: Record | None = CudaGraphs() if replays else None
+        record: Record | None = (CudaGraphs() if self.is_tuned else record_on_cpu) if replays else None
         trainer = Trainer(objective, self.spec, self.schedule, self.ranks, compiles, record)
         if compiles and self.is_tuned:
             with self.planner.as_planned():

@@ -1,4 +1,4 @@
-"""Passes as CUDA graphs, for models so small that a GPU would otherwise wait for the host."""
+"""Passes that are recorded once and then replayed, so that no kernel waits for Python."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -12,7 +12,9 @@ from wxspec.batch import Batch
 from wxspec.compiler.model import Model
 from wxspec.compiler.precision import is_foreign
 from wxspec.errors import RunError
+from wxspec.kernels.dispatch import kind_of
 from wxspec.train.objective import Horizon, Objective
+from wxspec.train.planner import Planner, StepPlan
 
 Replay = Callable[[], None]
 Record = Callable[[Callable[[], list[Tensor]]], tuple[Replay, list[Tensor]]]
@@ -22,10 +24,24 @@ _WARM_UPS = 3
 
 
 def can_replay(objective: Objective) -> bool:
-    """A replay runs no Python, cannot wait for a value, and cannot restore the generator to recompute."""
+    """A replay runs no Python, cannot wait for a value, and cannot restore the generator to recompute.
+
+    Leads that take turns would each end the other's recording.
+    """
     is_opaque = any(is_foreign(part) or getattr(part, "reads_values", False) for part in objective.modules())
     recomputes = objective.recomputes_calls or any(node.recompute for _, node in objective.model.walk())
-    return not is_opaque and not recomputes
+    return not is_opaque and not recomputes and not objective.model.task.longer_leads
+
+
+def should_replay(planner: Planner, plan: StepPlan, is_joined: bool) -> bool:
+    """Passes of two sizes have a recording each, which holds its memory. Validation needs room beside."""
+    train = planner.spec.train
+    # FSDP gathers weights between the nodes, and fp16 scales the loss between the two passes.
+    is_whole = (train.parallel == "ddp" or not is_joined) and train.precision != "fp16" and train.space == 1
+    is_small = not plan.recomputed and 3 * plan.memory_bytes <= plan.limit
+    is_allowed = train.optimize and train.compile is not False
+    pays = kind_of(planner.machine.device) == "cpu" or planner.waits_for_host(plan)
+    return is_allowed and is_whole and is_small and pays and can_replay(planner.objective)
 
 
 @contextmanager
@@ -81,6 +97,7 @@ class CudaGraphs:
 @dataclass(frozen=True)
 class _Recorded:
     batch: Batch
+    weights: list[nn.Parameter]
     replay: Replay
     results: list[Tensor]
     """The loss, and then its gradients."""
@@ -89,9 +106,10 @@ class _Recorded:
 class Replayed(nn.Module):
     """An objective whose forward and backward passes are one replay. To DDP and autograd it is the same."""
 
-    def __init__(self, objective: Objective, record: Record) -> None:
+    def __init__(self, objective: Objective, record: Record, seed: float) -> None:
+        """`seed` is the loss's usual gradient. Starting from that, a replay rounds as a plain pass does."""
         super().__init__()
-        self.both_ways, self.record, self.is_on = _BothWays(objective), record, True
+        self.both_ways, self.record, self.is_on = _BothWays(objective, seed), record, True
         self._recorded: dict[tuple[int, Horizon], _Recorded] = {}
 
     @contextmanager
@@ -105,18 +123,21 @@ class Replayed(nn.Module):
     def forward(self, batch: Batch, horizon: Horizon) -> Tensor:
         if not self.is_on:
             return self.both_ways.objective(batch, horizon)
-        weights = {name: each for name, each in self.both_ways.named_parameters() if each.requires_grad}
         if (form := (len(batch.time), horizon)) not in self._recorded:
             if any(other != horizon for _, other in self._recorded):
                 self._recorded.clear()  # All at once: a graph's end frees the workspace that they share.
-            self._recorded[form] = self._record(batch, horizon, weights)
+            self._recorded[form] = self._record(batch, horizon)
         recorded = self._recorded[form]
         for fixed, values in zip(recorded.batch.tensors, batch.tensors, strict=True):
             fixed.copy_(values)
+        for weight, gradient in zip(recorded.weights, recorded.results[1:], strict=True):
+            if weight.grad is not None and weight.grad.data_ptr() == gradient.data_ptr():
+                weight.grad = gradient.clone()  # of an earlier pass of this step
         recorded.replay()
-        return _Known.apply(recorded.results, *weights.values())
+        return _Known.apply(recorded.results, self.both_ways.seed, *recorded.weights)
 
-    def _record(self, batch: Batch, horizon: Horizon, weights: dict[str, nn.Parameter]) -> _Recorded:
+    def _record(self, batch: Batch, horizon: Horizon) -> _Recorded:
+        weights = {name: each for name, each in self.both_ways.named_parameters() if each.requires_grad}
         fixed = batch.map(torch.clone)
         # Other leaves on the same memory, since DDP ties the real ones to a stream that is not recorded.
         aliases: dict[str, Tensor] = {name: nn.Parameter(each.detach()) for name, each in weights.items()}
@@ -125,27 +146,32 @@ class Replayed(nn.Module):
             return torch.func.functional_call(self.both_ways, aliases, (fixed, horizon, [*aliases.values()]))
 
         with leaving_no_trace(self.both_ways.objective.model, batch.time.device):
-            return _Recorded(fixed, *self.record(work))
+            return _Recorded(fixed, [*weights.values()], *self.record(work))
 
 
 class _BothWays(nn.Module):
-    def __init__(self, objective: Objective) -> None:
+    def __init__(self, objective: Objective, seed: float) -> None:
         super().__init__()
-        self.objective = objective
+        self.objective, self.seed = objective, seed
 
     def forward(self, batch: Batch, horizon: Horizon, weights: list[Tensor]) -> list[Tensor]:
-        loss = self.objective(batch, horizon)
-        return [loss.detach(), *torch.autograd.grad(loss, weights, materialize_grads=True)]
+        """No two gradients share memory."""
+        results, seen = [(loss := self.objective(batch, horizon)).detach()], set()
+        for gradient in torch.autograd.grad(loss * self.seed, weights, materialize_grads=True):
+            results.append(gradient.clone() if gradient.untyped_storage() in seen else gradient.contiguous())
+            seen.add(results[-1].untyped_storage())
+        return results
 
 
 class _Known(torch.autograd.Function):
-    """A loss whose gradients have been found already. They are copied, as the next replay overwrites them."""
+    """A loss whose gradients have been found already. The weights take them where they lie."""
 
     @staticmethod
-    def forward(kept: Any, results: list[Tensor], *weights: Tensor) -> Tensor:
-        kept.gradients = results[1:]
+    def forward(kept: Any, results: list[Tensor], seed: float, *weights: Tensor) -> Tensor:
+        kept.gradients, kept.seed = results[1:], seed
         return results[0].clone()
 
     @staticmethod
     def backward(kept: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        return None, *torch._foreach_mul(kept.gradients, grad)
+        torch._foreach_mul_(kept.gradients, grad / kept.seed)
+        return None, None, *(each.detach() for each in kept.gradients)

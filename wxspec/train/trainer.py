@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from wxspec.batch import Batch
+from wxspec.kernels.dispatch import kind_of
 from wxspec.spec.spec import Spec
 from wxspec.train.distributed.parallel import Parallel
 from wxspec.train.distributed.ranks import Ranks
@@ -45,13 +46,19 @@ class Trainer:
         self.model, self.section, self.schedule, self.ranks = model, spec.train, schedule, ranks
         self.precision = Precision.choose(spec, ranks.device)
         self.compiles = compiles
-        self.replayed = Replayed(self.objective, record) if record else None
+        self.replayed = Replayed(self.objective, record, ranks.size / spec.train.batch) if record else None
         self.parallel = Parallel(self.replayed or self.objective, model, spec, ranks, self.precision.dtype)
         # Only now, since FSDP replaces the parameters.
         parameters = {name: weights for name, weights in model.named_parameters() if weights.requires_grad}
         self.update = Update(spec.train, parameters, ranks, ranks.size // self.parallel.shards)
         self.average = EMA(parameters, spec.train.average)
         self.best: dict[str, Part] = {}
+
+    @property
+    def form(self) -> dict[str, bool]:
+        """How it takes its passes, for a run's record."""
+        replays, is_cpu = self.replayed is not None, kind_of(self.ranks.device) == "cpu"
+        return {"compiled": self.compiles, "replayed": replays, "cuda_graphs": replays and not is_cpu}
 
     def step(self, step: int, passes: Iterable[MicroBatch]) -> Tensor:
         """Returns what `Update.apply` does."""

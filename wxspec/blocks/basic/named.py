@@ -8,7 +8,7 @@ from einops import rearrange
 from torch import Tensor
 
 from wxspec.blocks.basic.combine import concatenate
-from wxspec.blocks.block import Block, Context, Shape, TableHolder
+from wxspec.blocks.block import Block, Context, Fusing, Shape, TableHolder
 from wxspec.blocks.field import Field, broadcast
 from wxspec.errors import SpecError, suggest
 from wxspec.kernels.channels import pick_channels
@@ -16,7 +16,7 @@ from wxspec.spec.section import Section
 from wxspec.spec.signature import split_channel
 
 
-class Picker(TableHolder):
+class Picker(TableHolder, Fusing):
     """Gathers `names`, on `levels` if any are given, from the channels and levels of several fields."""
 
     index: Tensor
@@ -42,7 +42,7 @@ class Picker(TableHolder):
 
     def forward(self, tensors: Sequence[Tensor]) -> Tensor:
         flat = concatenate([rearrange(tensor, "b t l s c -> b t 1 s (l c)") for tensor in tensors], -1)
-        picked = flat if self.takes_all else pick_channels(flat, self.index)
+        picked = flat if self.takes_all else pick_channels.when(self.is_fused)(flat, self.index)
         return picked.reshape(*flat.shape[:2], flat.shape[3], -1, self.output.channels).transpose(2, 3)
 
 

@@ -6,20 +6,21 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wxspec.blocks.block import Block, Context
+from wxspec.blocks.block import Block, Context, Fusing
 from wxspec.blocks.field import Field, broadcast, mismatch
 from wxspec.blocks.parts import Parts, Reach
 from wxspec.blocks.physics import columns
 from wxspec.blocks.physics.departure import Departure
 from wxspec.blocks.physics.derivatives import Differences, flat_names
 from wxspec.kernels.channels import pick_channels
+from wxspec.kernels.dense import linear
 from wxspec.spec.section import Hours, Positive, Section
 from wxspec.spec.signature import channel_name, split_channel
 
 SECONDS_PER_HOUR = 3600
 
 
-class Wind(Block, name="wind", effects=(), reach="point"):
+class Wind(Block, Fusing, name="wind", effects=(), reach="point"):
     """A motion for each channel of a state: the wind on its level or at 10 m, or zero if there is none."""
 
     index: Tensor
@@ -41,7 +42,7 @@ class Wind(Block, name="wind", effects=(), reach="point"):
         )
 
     def forward(self, x: Tensor) -> Tensor:
-        picked = pick_channels(x, self.index)
+        picked = pick_channels.when(self.is_fused)(x, self.index)
         return torch.addcmul(self.offset, picked, self.scale)
 
 
@@ -50,7 +51,7 @@ def _wind_on(component: str, level: float | None) -> str:
     return f"10m_{variable}" if level is None else channel_name(variable, level)
 
 
-class Advect(Block, name="advect", effects=()):
+class Advect(Block, Fusing, name="advect", effects=()):
     """The rate of change per hour, −(v·∇x + ω ∂x/∂p), of a field that a `motion` carries.
 
     Channel c moves with the motion's channel c modulo M, so a motion can carry itself, and one with M = 1
@@ -111,7 +112,7 @@ class Advect(Block, name="advect", effects=()):
 
     def omega(self, east: Tensor, north: Tensor) -> Tensor:
         """In hPa/s, from a motion's two halves as (..., row, column, M)."""
-        return self.differences.divergence(east, north) @ self.to_omega
+        return self._mixed(self.differences.divergence(east, north), self.to_omega)
 
     def _centred(self, x: Tensor, east: Tensor, north: Tensor) -> Tensor:
         on_grid = self.differences
@@ -123,7 +124,7 @@ class Advect(Block, name="advect", effects=()):
         rate = rate.addcmul(self._by_flow(on_grid.along_columns(x)), northward)
         if self.is_vertical:
             sinking = self._crossed(self.omega(east, north), self.thickness, -self.thickness / self.hours)
-            rate = rate.addcmul(self._by_flow(x) @ self.along_pressure, sinking)
+            rate = rate.addcmul(self._mixed(self._by_flow(x), self.along_pressure), sinking)
         return rate.flatten(-2)
 
     def _semi_lagrangian(self, x: Tensor, east: Tensor, north: Tensor) -> Tensor:
@@ -133,8 +134,13 @@ class Advect(Block, name="advect", effects=()):
         moved = self._by_flow(self.departure(x, right, up, self.seconds))
         if self.is_vertical:
             sunk = self._crossed(self.omega(east, north), self.thickness, self.thickness)
-            moved = moved - sunk * torch.where(sunk > 0, moved @ self.from_above, moved @ self.from_below)
+            above, below = (self._mixed(moved, each) for each in (self.from_above, self.from_below))
+            down = sunk.relu()  # `where` is slow on the CPU
+            moved = moved - (down * above).addcmul(sunk - down, below)
         return (moved.flatten(-2) - x) / self.hours
+
+    def _mixed(self, x: Tensor, between_levels: Tensor) -> Tensor:
+        return linear(x, between_levels.T) if self.is_fused else x @ between_levels
 
     def _by_flow(self, x: Tensor) -> Tensor:
         return x.unflatten(-1, (-1, self.flows))

@@ -6,18 +6,19 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from wxspec.blocks.block import Block, Context, TableHolder
+from wxspec.blocks.block import Block, Context, Fusing, TableHolder
 from wxspec.blocks.field import Field
 from wxspec.blocks.parts import Parts, Reach, on_lines
 from wxspec.blocks.physics import columns
 from wxspec.errors import SpecError
+from wxspec.kernels.differences import centred_difference
 from wxspec.spec.section import Section
 from wxspec.sphere import differences
 from wxspec.sphere.domain import EARTH_RADIUS
 from wxspec.sphere.padded import PaddedGrid
 
 
-class Differences(TableHolder):
+class Differences(TableHolder, Fusing):
     """Centred differences of (..., row, column, channel), one-sided at a grid's edges and outermost rows.
 
     Steps and spans are along the grid's own east and north, which on a map are rightward and upward.
@@ -64,11 +65,11 @@ class Differences(TableHolder):
 
     def along_rows(self, x: Tensor) -> Tensor:
         """The eastern neighbour minus the western one."""
-        return _difference(x, -2, self.grid.periodic)
+        return centred_difference.when(self.is_fused)(x, -2, self.grid.periodic)
 
     def along_columns(self, x: Tensor) -> Tensor:
         """The southern neighbour minus the northern one."""
-        return _difference(x, -3, periodic=False)
+        return centred_difference.when(self.is_fused)(x, -3, False)
 
     def _rightward(self, x: Tensor, metres: float | Tensor = 1.0) -> Tensor:
         return self.along_rows(x) * (metres / (self.east_span * self.east_step))
@@ -100,13 +101,6 @@ def _times(matrix: Tensor, first: Tensor, second: Tensor) -> tuple[Tensor, Tenso
     return (first * matrix[0, 0]).addcmul(second, matrix[0, 1]), (first * matrix[1, 0]).addcmul(
         second, matrix[1, 1]
     )
-
-
-def _difference(x: Tensor, dim: int, periodic: bool) -> Tensor:
-    length = x.shape[dim]
-    first, last = x.narrow(dim, 0, 1), x.narrow(dim, length - 1, 1)
-    padded = torch.cat([last, x, first] if periodic else [first, x, last], dim)
-    return padded.narrow(dim, 2, length) - padded.narrow(dim, 0, length)
 
 
 class Gradient(Block, name="gradient", effects=()):

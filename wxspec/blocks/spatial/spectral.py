@@ -7,11 +7,12 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from wxspec.blocks.block import Block, Context, Shape
+from wxspec.blocks.block import Block, Context, Fusing, Shape
 from wxspec.blocks.field import Field, mismatch
 from wxspec.blocks.parts import Parts, Reach
 from wxspec.blocks.spatial.spherical_transform import Analysis, Synthesis
 from wxspec.errors import SpecError
+from wxspec.kernels.batched import batched_product
 from wxspec.spec.section import Count, Positive, Section
 from wxspec.sphere.harmonics import Spectrum, gauss_legendre_grid, orders_on
 from wxspec.sphere.latlon import LatLonGrid
@@ -112,7 +113,7 @@ class SpectralResample(Block, name="spectral-resample", effects=()):
         return self.synthesise.narrow_to(parts) if self.synthesise else Reach()
 
 
-class SpectralMix(Block, name="spectral-mix", effects=(), reach="point"):
+class SpectralMix(Block, Fusing, name="spectral-mix", effects=(), reach="point"):
     """Mixes the channels of spherical harmonics with one complex matrix for each degree."""
 
     class Options(Section):
@@ -134,11 +135,8 @@ class SpectralMix(Block, name="spectral-mix", effects=(), reach="point"):
     def forward(self, x: Tensor) -> Tensor:
         degrees, orders = self.spectrum.degrees, x.shape[3] // (2 * self.spectrum.degrees)
         by_degree = rearrange(x, "b t v (l m part) c -> l (part b t v m) c", l=degrees, part=2)
-        products = (
-            torch.bmm(by_degree, self.weight.to(x.dtype).flatten(2))
-            .unflatten(2, (2, -1))
-            .unflatten(1, (2, -1))
-        )
+        products = batched_product.when(self.is_fused)(by_degree, self.weight.to(x.dtype).flatten(2))
+        products = products.unflatten(2, (2, -1)).unflatten(1, (2, -1))
         (real_real, real_imag), (imag_real, imag_imag) = (part.unbind(2) for part in products.unbind(1))
         result = torch.stack([real_real - imag_imag, real_imag + imag_real], dim=2).unflatten(1, (-1, orders))
         return rearrange(result, "l n m part c -> n (l m part) c").unflatten(0, x.shape[:3])

@@ -7,8 +7,9 @@ import torch
 from einops import rearrange
 from torch import Tensor
 
-from wxspec.blocks.block import TableHolder
+from wxspec.blocks.block import Fusing, TableHolder
 from wxspec.blocks.parts import Move, Parts, Reach, transposed, unmoved
+from wxspec.kernels.batched import batched_product
 from wxspec.kernels.dispatch import exact
 from wxspec.kernels.legendre import Bands, legendre_product
 from wxspec.sphere.harmonics import Spectrum, legendre, orders_on, quadrature
@@ -19,7 +20,7 @@ _MOST_ORDERS_BY_PRODUCT = 96
 _LEAST_DEGREES_FOLDED = 48
 
 
-class _Transform(TableHolder):
+class _Transform(TableHolder, Fusing):
     legendre: Tensor
     turn: Tensor
     waves: Tensor
@@ -86,13 +87,15 @@ class _Transform(TableHolder):
         if self.bands:
             return legendre_product(by_order, self.legendre, self.bands, analyses)
         if not self.is_narrowed:
-            return (self.legendre if analyses else self.legendre.mT) @ by_order
+            return self._times(self.legendre if analyses else self.legendre.mT, by_order)
         if analyses:
-            return self.legendre @ self.transpose(by_order.flatten(0, 1)).unflatten(
-                0, (len(self.legendre), -1)
-            )
-        by_row = self.legendre.mT @ by_order[: len(self.legendre)]
+            own = self.transpose(by_order.flatten(0, 1)).unflatten(0, (len(self.legendre), -1))
+            return self._times(self.legendre, own)
+        by_row = self._times(self.legendre.mT, by_order[: len(self.legendre)])
         return self.transpose(by_row.flatten(0, 1)).unflatten(0, (self.orders, -1))
+
+    def _times(self, table: Tensor, x: Tensor) -> Tensor:
+        return batched_product.when(self.is_fused)(table, x)
 
 
 class Analysis(_Transform):
@@ -104,7 +107,7 @@ class Analysis(_Transform):
     def forward(self, x: Tensor) -> Tensor:
         rows = x.to(exact(x.dtype)).reshape(-1, self.columns, x.shape[-1])
         if self.by_product:
-            waves = torch.bmm(self.waves.expand(rows.shape[0], -1, -1), rows).unflatten(1, (-1, 2))
+            waves = self._times(self.waves[None], rows).unflatten(1, (-1, 2))
         else:
             amplitudes = torch.fft.rfft(rows, dim=1, norm="forward")[:, : self.orders]
             waves = torch.view_as_real(self._turned(amplitudes)).mT
@@ -130,7 +133,7 @@ class Synthesis(_Transform):
         result = self._product(by_order.to(exact(x.dtype)), False)
         waves = rearrange(result, "m row (n part c) -> (n row) m part c", part=2, c=x.shape[-1])
         if self.by_product:
-            rows = torch.bmm(self.waves.T.expand(waves.shape[0], -1, -1), waves.flatten(1, 2))
+            rows = self._times(self.waves.T[None], waves.flatten(1, 2))
         else:
             real, imaginary = waves.to(exact(waves.dtype)).unbind(2)
             amplitudes = self._turned(torch.complex(real, imaginary * self.has_phase))

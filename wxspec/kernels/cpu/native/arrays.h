@@ -18,6 +18,14 @@ constexpr Int LANES = Vec::size();
 
 inline Int ceil_div(Int count, Int size) { return (count + size - 1) / size; }
 
+// Rows of floats in another's memory.
+struct View {
+  float* data;
+  Int stride;
+  float* operator[](Int row) const { return data + row * stride; }
+  View from(Int row, Int column) const { return {data + row * stride + column, stride}; }
+};
+
 // Contiguous, with all leading axes as its sheets. One that was not given has no data.
 struct Array {
   void* data;
@@ -26,6 +34,7 @@ struct Array {
   explicit operator bool() const { return data; }
   Int all_rows() const { return sheets * rows; }
   float* floats(Int row = 0) const { return static_cast<float*>(data) + row * width; }
+  View sheet(Int number) const { return {floats(number * rows), width}; }
   Int integer(Int at) const { return itemsize == 4 ? static_cast<int32_t*>(data)[at] : static_cast<Int*>(data)[at]; }
 
   void load(Int at, Int count, float* into) const;
@@ -34,8 +43,12 @@ struct Array {
   void store(Int row, const float* from) const { store(row * width, width, from); }
   // Asks for a row that will be needed, from a loop that has other work meanwhile.
   void expect(Int row) const {
+    if (!data || row >= all_rows()) return;
     const char* first = static_cast<char*>(data) + row * width * itemsize;
-    for (Int at = 0; data && row < all_rows() && at < width * itemsize; at += 64) __builtin_prefetch(first + at, 0, 2);
+    for (const char* at = first; at < first + width * itemsize; at += 64) {
+      __builtin_prefetch(at, 0, 2);
+      asm volatile("");  // GCC drops a loop that only prefetches.
+    }
   }
   // The row itself, or in 16 bits its copy in `spare`.
   const float* read(Int row, float* spare) const { return itemsize == 4 ? floats(row) : (load(row, spare), spare); }
@@ -90,9 +103,35 @@ constexpr auto plus_product = [](Vec total, Vec x, Vec y) { return at::vec::fmad
 
 C10_ALWAYS_INLINE void add(Int count, float* total, const float* more) { map(count, total, plus, total, more); }
 
-C10_ALWAYS_INLINE void Array::load(Int at, Int count, float* into) const {
-  if (itemsize == 4) return map(count, into, same, floats() + at);
-  const uint16_t* from = static_cast<uint16_t*>(data) + at;
+#ifdef __AVX512BF16__
+constexpr bool HAS_HALVES = true;
+
+C10_ALWAYS_INLINE void widen(Int count, const uint16_t* from, float* into) {
+  along(count, [=](Int at, Int n) {
+    const __m512i bits = _mm512_cvtepu16_epi32(_mm256_maskz_loadu_epi16((1 << n) - 1, from + at));
+    Vec(__m512(_mm512_slli_epi32(bits, 16))).store(into + at, n);
+  });
+}
+
+C10_ALWAYS_INLINE void narrow(Int count, const float* from, uint16_t* into) {
+  Int at = 0;
+  for (; at + 2 * LANES <= count; at += 2 * LANES)
+    _mm512_storeu_si512(into + at, __m512i(_mm512_cvtne2ps_pbh(Vec::loadu(from + at + LANES), Vec::loadu(from + at))));
+  along(count - at, [=](Int more, Int n) {
+    _mm256_mask_storeu_epi16(into + at + more, (1 << n) - 1, __m256i(_mm512_cvtneps_pbh(Vec::loadu(from + at + more, n))));
+  });
+}
+
+C10_ALWAYS_INLINE void interleave(Int count, const float* low, const float* high, float* pairs) {
+  const __m512i places = _mm512_set_epi32(15, 14, 13, 12, 11, 10, 9, 8, 7, 6, 5, 4, 3, 2, 1, 0);
+  const __m512i order = places | _mm512_slli_epi32(places, 16) | _mm512_set1_epi32(LANES << 16);
+  auto pair = [=](Vec x, Vec y) { return Vec(__m512(_mm512_permutexvar_epi16(order, __m512i(_mm512_cvtne2ps_pbh(y, x))))); };
+  map(count, pairs, pair, low, high);
+}
+#else
+constexpr bool HAS_HALVES = false;
+
+C10_ALWAYS_INLINE void widen(Int count, const uint16_t* from, float* into) {
 #pragma omp simd
   for (Int n = 0; n < count; n++) into[n] = c10::bit_cast<float>(uint32_t(from[n]) << 16);
 }
@@ -103,20 +142,22 @@ C10_ALWAYS_INLINE uint32_t rounded(float value) {
   return value == value ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fc0;
 }
 
-C10_ALWAYS_INLINE void Array::store(Int at, Int count, const float* from) const {
-  if (itemsize == 4) return map(count, floats() + at, same, from);
-  uint16_t* into = static_cast<uint16_t*>(data) + at;
+C10_ALWAYS_INLINE void narrow(Int count, const float* from, uint16_t* into) {
 #pragma omp simd
   for (Int n = 0; n < count; n++) into[n] = rounded(from[n]);
 }
 
-// Rows of floats in another's memory.
-struct View {
-  float* data;
-  Int stride;
-  float* operator[](Int row) const { return data + row * stride; }
-  View from(Int row, Int column) const { return {data + row * stride + column, stride}; }
-};
+// Without the instructions, nothing is multiplied in 16 bits.
+inline void interleave(Int, const float*, const float*, float*) {}
+#endif
+
+C10_ALWAYS_INLINE void Array::load(Int at, Int count, float* into) const {
+  itemsize == 4 ? map(count, into, same, floats() + at) : widen(count, static_cast<uint16_t*>(data) + at, into);
+}
+
+C10_ALWAYS_INLINE void Array::store(Int at, Int count, const float* from) const {
+  itemsize == 4 ? map(count, floats() + at, same, from) : narrow(count, from, static_cast<uint16_t*>(data) + at);
+}
 
 // A thread's own rows. An odd number of cache lines apart, they spread over all sets of the cache.
 class Tile : public View {

@@ -112,7 +112,7 @@ struct Forward {
     in_parallel(w.threads, [&](Int thread) {
       const Tile parts(w.slots, 3 * w.span), key_t(w.span, w.slots), out(w.slots, w.span);
       const Tile weights(w.block_rows, w.most_keys), by_query(2, w.block_rows);
-      float *largest = by_query[0], *totals = by_query[1];
+      float *shifts = by_query[0], *totals = by_query[1];
       for (Int number = w.first_unit(thread); number < w.first_unit(thread + 1); number++) {
         const Unit u = w.unit(number), next = w.unit(number + 1);
         w.gather(u, parts);
@@ -121,19 +121,20 @@ struct Forward {
           const float *biases = w.biases(u, head), *mask = w.mask(u);
           for (Int top = 0; top < w.slots; top += w.block_rows) {
             const Block b = w.block(top);
-            multiply(b.queries, b.keys, w.size, parts.from(top, column), key_t.from(column, b.left), weights);
-            // In two loops, so that no row waits for its own reduction.
-            for (Int at = 0; at < b.queries; at++) largest[at] = to_logits(w, biases, mask, b, top + at, weights[at]);
-            for (Int at = 0; at < b.queries; at++) {
-              const Int start = w.first_key(top + at);
-              if (at % w.together == head) w.expect(next, top + at, w.qkv), w.expect(u, top + at, result);
-              totals[at] = exponentiate(w.end_key(top + at) - start, weights[at] + start - b.left, largest[at]);
+            // Logits are mostly small enough to need no shift, which saves the pass that finds their largest.
+            for (bool is_shifted : {false, true}) {
+              multiply(b.queries, b.keys, w.size, parts.from(top, column), key_t.from(column, b.left), weights);
+              for (Int at = 0; at < b.queries; at++) {
+                if (at % w.together == head) w.expect(next, top + at, w.qkv), w.expect(u, top + at, result);
+                shifts[at] = is_shifted ? largest(w, biases, mask, b, top + at, weights[at]) : 0;
+                totals[at] = exponentiate(w, biases, mask, b, top + at, weights[at], shifts[at]);
+              }
+              if (std::all_of(totals, totals + b.queries, [](float total) { return total > 1e-15f && total < 1e15f; })) break;
             }
             multiply(b.queries, w.size, b.keys, weights, parts.from(b.left, 2 * w.span + column), out.from(top, column));
-            auto log_sum = [](Vec most, Vec total) { return most + total.log(); };
-            if (log_sums) map(b.queries, log_sums.floats(number * w.together + head) + top, log_sum, largest, totals);
-            // The exponential would hide a logit that is NaN.
-            map(b.queries, totals, [](Vec most, Vec total) { return Vec(1) / total + (most - most); }, largest, totals);
+            auto log_sum = [](Vec shift, Vec total) { return shift + total.log(); };
+            if (log_sums) map(b.queries, log_sums.floats(number * w.together + head) + top, log_sum, shifts, totals);
+            map(b.queries, totals, [](Vec total) { return Vec(1) / total; }, totals);
             for (Int at = 0; at < b.queries; at++) {
               float* values = out[top + at] + column;
               map(w.size, values, [share = Vec(totals[at])](Vec x) { return x * share; }, values);
@@ -147,19 +148,18 @@ struct Forward {
     });
   }
 
-  static float to_logits(const Windows& w, const float* biases, const float* mask, Block b, Int query, float* row) {
-    Vec most(-INFINITY), invalid(0);
-    w.along_logits(biases, mask, b, query, row, [&most, &invalid, row](Int at, Int n, Vec logits) {
-      logits.store(row + at, n);
-      most = in_lanes(most, at::vec::clamp_min(logits, most), n), invalid = invalid | (logits != logits);
+  static float largest(const Windows& w, const float* biases, const float* mask, Block b, Int query, float* row) {
+    Vec most(-INFINITY);
+    w.along_logits(biases, mask, b, query, row, [&most](Int, Int n, Vec logits) {
+      most = in_lanes(most, at::vec::clamp_min(logits, most), n);
     });
-    return at::vec::vec_reduce_all<float>([](Vec x, Vec y) { return at::vec::maximum(x, y); }, most | invalid);
+    return at::vec::vec_reduce_all<float>([](Vec x, Vec y) { return at::vec::maximum(x, y); }, most);
   }
 
-  static float exponentiate(Int count, float* row, float largest) {
+  static float exponentiate(const Windows& w, const float* biases, const float* mask, Block b, Int query, float* row, Vec shift) {
     Vec total(0);
-    along(count, [&total, row, most = Vec(largest)](Int at, Int n) {
-      const Vec weight = exponential(Vec::loadu(row + at, n) - most);
+    w.along_logits(biases, mask, b, query, row, [&total, row, shift](Int at, Int n, Vec logits) {
+      const Vec weight = exponential(logits - shift);
       weight.store(row + at, n), total = in_lanes(total, total + weight, n);
     });
     return sum_of(total);
@@ -223,9 +223,12 @@ struct Backward {
             means[0][at] = sum_of(total);
           }
           for (Int at = 0; at < b.queries; at++) {
-            auto through_softmax = [mean = Vec(means[0][at])](Vec g, Vec weight) { return (g - mean) * weight; };
-            map(b.keys, of_logits[at], through_softmax, of_logits[at], weights[at]);
-            if (table) add(b.keys, table + (top + at) * w.slots, of_logits[at]);
+            float *row = weights[at], *of_row = of_logits[at], *of_biases = table ? table + (top + at) * w.slots : nullptr;
+            along(b.keys, [=, mean = Vec(means[0][at])](Int key, Int n) {
+              const Vec of_logit = (Vec::loadu(of_row + key, n) - mean) * Vec::loadu(row + key, n);
+              of_logit.store(of_row + key, n);
+              if (of_biases) (Vec::loadu(of_biases + key, n) + of_logit).store(of_biases + key, n);
+            });
           }
           const bool adds = top || is_banded;
           multiply(b.queries, w.size, b.keys, of_logits, parts.from(b.left, w.span + column), of_query.from(top, column));

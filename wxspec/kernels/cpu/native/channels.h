@@ -1,4 +1,4 @@
-// Joining the channels of fields in one pass over the result, where torch makes one for each field.
+// Joining the channels of fields, and picking some, in one pass over the rows.
 #pragma once
 
 #include "arrays.h"
@@ -30,6 +30,35 @@ struct Join {
             map(part.width, result.floats(row + at) + column, same, part.floats(own * part.rows + (part.rows > 1) * (first + at)));
         }
         row += count;
+      }
+    });
+  }
+};
+
+struct Pick {
+  Array x, index, result;
+
+  void operator()(const Options&) const {
+    at::parallel_for(0, x.all_rows(), ceil_div(1 << 14, x.width), [&](Int first, Int end) {
+      for (Int row = first; row < end; row++) {
+        const float* from = x.floats(row);
+        float* into = result.floats(row);
+        for (Int at = 0, count = result.width; at < count; at++) into[at] = from[index.integer(at)];
+      }
+    });
+  }
+};
+
+struct Unpick {
+  Array grad, index, of_x;
+
+  void operator()(const Options&) const {
+    at::parallel_for(0, grad.all_rows(), ceil_div(1 << 14, of_x.width), [&](Int first, Int end) {
+      for (Int row = first; row < end; row++) {
+        const float* from = grad.floats(row);
+        float* into = of_x.floats(row);
+        std::fill_n(into, of_x.width, 0.0f);
+        for (Int at = 0, count = grad.width; at < count; at++) into[index.integer(at)] += from[at];
       }
     });
   }

@@ -23,6 +23,10 @@ struct Columns {
     return (column / logits.rows * levels + level) * logits.rows + column % logits.rows;
   }
 
+  void expect(Int column, const Array& array, Int levels) const {
+    for (Int level = 0; level < levels; level++) array.expect(row(column, level, levels));
+  }
+
   // With one more row to work in.
   void find_weights(Int column, View weights) const {
     const Int width = logits.width;
@@ -30,7 +34,7 @@ struct Columns {
     for (Int key = 0; key < keys; key++) logits.load(row(column, key, keys), weights[key]);
     map(width, other, same, weights[0]);
     for (Int key = 1; key < keys; key++) map(width, other, [](Vec x, Vec y) { return at::vec::maximum(x, y); }, other, weights[key]);
-    for (Int key = 0; key < keys; key++) map(width, weights[key], [](Vec x, Vec most) { return (x - most).exp(); }, weights[key], other);
+    for (Int key = 0; key < keys; key++) map(width, weights[key], [](Vec x, Vec most) { return exponential(x - most); }, weights[key], other);
     map(width, other, same, weights[0]);
     for (Int key = 1; key < keys; key++) add(width, other, weights[key]);
     for (Int key = 0; key < keys; key++) map(width, weights[key], [](Vec x, Vec total) { return x / total; }, weights[key], other);
@@ -58,7 +62,9 @@ struct Forward {
     at::parallel_for(0, c.count(), 16, [&](Int first, Int end) {
       const Tile weights(c.keys + 1, logits.width), value(c.keys, values.width), spare(2, values.width);
       for (Int column = first; column < end; column++) {
+        c.expect(column + 1, logits, c.keys), c.expect(column + 1, values, c.keys);
         c.find_weights(column, weights);
+        c.expect(column + 1, result, c.queries);
         for (Int key = 0; key < c.keys; key++) c.load_turned(values, c.row(column, key, c.keys), spare[0], value[key]);
         for (Int query = 0; query < c.queries; query++) {
           std::fill_n(spare[1], values.width, 0.0f);
@@ -80,7 +86,9 @@ struct Backward {
       const Tile incoming(c.queries, values.width), spare(3, values.width);
       float *value = spare[1], *of_value = spare[2], *mean = of_weights[c.keys];
       for (Int column = first; column < end; column++) {
+        c.expect(column + 1, logits, c.keys), c.expect(column + 1, values, c.keys), c.expect(column + 1, grad, c.queries);
         c.find_weights(column, weights);
+        c.expect(column, of_values, c.keys), c.expect(column, of_logits, c.keys);
         std::fill_n(of_weights[0], (c.keys + 1) * of_weights.stride, 0.0f);
         for (Int query = 0; query < c.queries; query++)
           c.load_turned(grad, c.row(column, query, c.queries), spare[0], incoming[query]);

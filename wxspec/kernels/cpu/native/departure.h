@@ -14,6 +14,20 @@ struct Options {
   double radians, periodic, crosses_poles;
 };
 
+// To 2e-7, and with none of the care that makes torch's slow. The series is a fit to the arc tangent from 0 to 1.
+C10_ALWAYS_INLINE Vec angle_of(Vec y, Vec x) {
+  using at::vec::fmadd;
+  const Vec is_steep = y.abs() > x.abs(), longer = Vec::blendv(x, y, is_steep).abs();
+  const Vec slope = Vec::blendv(y, x, is_steep).abs() / at::vec::clamp_min(longer, Vec(1e-30f)), square = slope * slope;
+  Vec series(0.00297449162f);
+#pragma GCC unroll 7
+  for (float term : {-0.0165807963f, 0.0435529228f, -0.0758052729f, 0.106789172f, -0.142142035f, 0.199941366f, -0.333331669f})
+    series = fmadd(series, square, Vec(term));
+  Vec angle = fmadd(series * square, slope, slope);
+  angle = Vec::blendv(angle, Vec(M_PI_2) - angle, is_steep);
+  return Vec::blendv(angle, Vec(M_PI) - angle, x < Vec(0)) ^ (y & Vec(-0.0f));
+}
+
 // For some ways at one point: the four points around where each began, and how that place moves with the way.
 struct Cells {
   Vec down, across;  // shares of the way from the first corner
@@ -32,7 +46,7 @@ struct Cells {
       const Vec square = outward * outward + east * east, radius = square.sqrt(), whole = square + upward * upward;
       row_by_east = upward * east / (radius * whole), row_by_north = (cos * radius + upward * outward * sin / radius) / whole;
       column_by_east = outward / square, column_by_north = east.neg() * sin / square;
-      north = Vec(latitude) - upward.atan2(radius), east = east.atan2(outward);
+      north = Vec(latitude) - angle_of(upward, radius), east = angle_of(east, outward);
     }
     const float beyond = options.crosses_poles, width = columns;
     const Vec top(-beyond), bottom(rows - 1 + beyond), right(columns - 1 + options.periodic);
@@ -48,6 +62,7 @@ struct Cells {
       return first;
     };
     const Vec first_row = split(at_row, top, bottom, down), first_column = split(at_column, zero, right, across);
+#pragma GCC unroll 4
     for (Int corner = 0; corner < 4; corner++) {
       const Vec own_row = first_row + Vec(corner / 2), within = at::vec::clamp(own_row, zero, Vec(rows - 1));
       Vec own_column = first_column + Vec(corner % 2) + (Vec(columns - columns / 2) & (own_row != within));
@@ -59,13 +74,13 @@ struct Cells {
   }
 
   std::array<Vec, 4> read(const float* values, Int width, Int n) const {
-    std::array<Vec, 4> found;
-    for (Int corner = 0; corner < 4; corner++) {
-      float lanes[LANES];
-      for (Int lane = 0; lane < n; lane++) lanes[lane] = values[corners[corner][lane] * width + lane];
-      found[corner] = Vec::loadu(lanes, n);
+    // All are read before any is used, since a vector cannot be loaded from stores that are still under way.
+    float lanes[4][LANES];
+    for (Int lane = 0; lane < n; lane++) {
+#pragma GCC unroll 4
+      for (Int corner = 0; corner < 4; corner++) lanes[corner][lane] = values[corners[corner][lane] * width + lane];
     }
-    return found;
+    return {Vec::loadu(lanes[0], n), Vec::loadu(lanes[1], n), Vec::loadu(lanes[2], n), Vec::loadu(lanes[3], n)};
   }
 };
 
@@ -108,10 +123,13 @@ struct Backward {
           const Vec g = Vec::loadu(grad.floats(row) + channel, n), lower = g * cells.down, upper = g - lower;
           of_row = plus_product(of_row, g, between(c - a, d - b, cells.across));
           of_column = plus_product(of_column, g, between(b - a, d - c, cells.down));
-          for (Int corner = 0; corner < 4; corner++) {
-            float shares[LANES], *into = of_x.floats(first) + channel;
-            ((corner / 2 ? lower : upper) * (corner % 2 ? cells.across : Vec(1) - cells.across)).store(shares);
-            for (Int lane = 0; lane < n; lane++) into[cells.corners[corner][lane] * width + lane] += shares[lane];
+          float shares[4][LANES], *into = of_x.floats(first) + channel;
+#pragma GCC unroll 4
+          for (Int corner = 0; corner < 4; corner++)
+            ((corner / 2 ? lower : upper) * (corner % 2 ? cells.across : Vec(1) - cells.across)).store(shares[corner]);
+          for (Int lane = 0; lane < n; lane++) {
+#pragma GCC unroll 4
+            for (Int corner = 0; corner < 4; corner++) into[cells.corners[corner][lane] * width + lane] += shares[corner][lane];
           }
         }
         (of_row * cells.row_by_east + of_column * cells.column_by_east).store(of_east.floats(row) + way, n);

@@ -8,8 +8,11 @@ import shutil
 import subprocess
 from array import array
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
@@ -45,7 +48,9 @@ def _flags() -> list[str]:
     vectors = (
         f"{_INSTRUCTIONS[capability]} -DCPU_CAPABILITY={capability}" if capability in _INSTRUCTIONS else ""
     )
-    return f"-O2 -std=c++20 -shared -fPIC -fopenmp -fvisibility=hidden -fno-math-errno {vectors}".split()
+    if capability == "AVX512" and torch.cpu._is_avx512_bf16_supported():
+        vectors += " -mavx512bf16" * torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    return f"-O2 -std=c++20 -fPIC -fopenmp -fvisibility=hidden -fno-math-errno {vectors}".split()
 
 
 def _path() -> Path:
@@ -58,12 +63,20 @@ def _path() -> Path:
 
 
 def _build(path: Path) -> None:
-    linked = f"-L{_TORCH / 'lib'}", "-ltorch_cpu", "-lc10"
-    command = [*_compiler(), *_flags(), f"-I{_TORCH / 'include'}", str(_SOURCE / "kernels.cpp"), *linked]
+    with TemporaryDirectory() as folder, ThreadPoolExecutor() as pool:
+
+        def compiled(source: Path) -> str:
+            _compile(f"-I{_TORCH / 'include'}", "-c", str(source), "-o", made := f"{folder}/{source.stem}.o")
+            return made
+
+        parts = pool.map(compiled, sorted(_SOURCE.glob("*.cpp")))
+        _compile("-shared", *parts, f"-L{_TORCH / 'lib'}", "-ltorch_cpu", "-lc10", "-o", str(path))
+
+
+def _compile(*arguments: str) -> None:
+    command = [*_compiler(), *_flags(), *arguments]
     try:
-        subprocess.run(
-            [*command, "-o", str(path)], check=True, capture_output=True, text=True, errors="replace"
-        )
+        subprocess.run(command, check=True, capture_output=True, text=True, errors="replace")
     except FileNotFoundError:
         raise RuntimeError(f"there is no C++ compiler '{command[0]}'") from None
     except subprocess.CalledProcessError as error:
@@ -133,41 +146,59 @@ def _described(x: Tensor) -> tuple[int, ...]:
     return x.data_ptr(), size // (rows * width), rows, width, x.itemsize
 
 
+@dataclass(frozen=True)
+class Operation:
+    """The function that a .cpp file exports under that name."""
+
+    name: str
+    outputs: Outputs
+
+    def allocate(self, inputs: Arrays, options: Sequence[float]) -> list[Tensor]:
+        """An operation cannot return None."""
+        like = tensors(inputs)[0]
+        return [like.new_empty(0) if each is None else each for each in self.outputs(inputs, *options)]
+
+    def bound(self, inputs: Arrays, results: Arrays, options: Sequence[float]) -> Callable[[], Arrays]:
+        """What fills the results from the inputs, all contiguous, as often as it is called."""
+        function, arrays, numbers = getattr(library(), self.name), array("q"), array("d", options)
+        for each in (given := (*inputs, *results)):
+            arrays.extend(_ABSENT if each is None else _described(each))
+        function.restype = ctypes.c_char_p
+
+        def fill() -> Arrays:
+            at, options_at = (ctypes.c_void_p(each.buffer_info()[0]) for each in (arrays, numbers))
+            if failure := function(at, ctypes.c_int64(len(given)), options_at):
+                raise RuntimeError(f"the kernel {self.name} fails: {failure.decode(errors='replace')}")
+            return results
+
+        return fill
+
+
+OPERATIONS: dict[Any, Operation] = {}
+"""By the overloads under which torch knows them."""
+
+
 def operation(
     name: str, outputs: Outputs, flops: Callable[..., int] | None = None
 ) -> Callable[..., list[Any]]:
-    """The function of that name in kernels.cpp. `flops` takes what `outputs` does."""
+    """Makes it known to torch, and returns how to call it. `flops` takes what `outputs` does."""
+    native = Operation(name, outputs)
 
-    def allocate(inputs: Arrays, options: Sequence[float]) -> list[Tensor]:
-        """An operation cannot return None."""
-        like = tensors(inputs)[0]
-        return [like.new_empty(0) if each is None else each for each in outputs(inputs, *options)]
-
-    def filled(inputs: Arrays, results: Any, options: Sequence[float]) -> list[Any]:
-        function, arrays = getattr(library(), name), array("q")
-        for each in (*inputs, *results):
-            arrays.extend(_ABSENT if each is None else _described(each))
-        function.restype, numbers = ctypes.c_char_p, array("d", options)
-        at, options_at = (ctypes.c_void_p(each.buffer_info()[0]) for each in (arrays, numbers))
-        if failure := function(at, ctypes.c_int64(len(inputs) + len(results)), options_at):
-            raise RuntimeError(f"the kernel {name} fails: {failure.decode(errors='replace')}")
-        return results
-
-    def run(inputs: Arrays, options: Sequence[float]) -> list[Tensor]:
-        return filled(inputs := _contiguous(inputs), allocate(inputs, options), options)
+    def run(inputs: Arrays, options: Sequence[float]) -> Arrays:
+        return native.bound(inputs := _contiguous(inputs), native.allocate(inputs, options), options)()
 
     _operations.define(f"{name}(Tensor?[] inputs, float[] options) -> Tensor[]")
     _operations.impl(name, run, "CPU")
-    torch.library.register_fake(f"wxspec_cpu::{name}", allocate, lib=_operations)
+    torch.library.register_fake(f"wxspec_cpu::{name}", native.allocate, lib=_operations)
     packet = getattr(torch.ops.wxspec_cpu, name)
     if flops:
         register_flop_formula(packet, get_raw=True)(lambda inputs, options, **_: flops(inputs, *options))
-    overload = packet.default
+    OPERATIONS[overload := packet.default] = native
 
     def call(inputs: Arrays, *options: float) -> list[Any]:
         inputs = _contiguous(inputs)
         if not torch.compiler.is_compiling() and _is_unwatched(inputs):
-            return filled(inputs, list(outputs(inputs, *options)), options)
+            return list(native.bound(inputs, outputs(inputs, *options), options)())
         return [each if each.numel() else None for each in overload(inputs, [float(n) for n in options])]
 
     return call

@@ -8,25 +8,36 @@ namespace at::native::cpublas {
 void brgemm(Int m, Int n, Int k, Int lda, Int ldb, Int ldc, bool add, const float*, const float*, float*, bool);
 void brgemm(Int m, Int n, Int k, Int lda, Int ldb, Int ldc, bool add, const Bf16*, const Bf16*, float*, bool);
 void brgemm_release(bool);
-bool could_pack(c10::ScalarType);
 }  // namespace at::native::cpublas
 
 constexpr Int PANEL = 64, DEPTH = 256;
 
-inline bool multiplies_halves(const Array& x) {
-  return x.itemsize == 2 && at::native::cpublas::could_pack(c10::ScalarType::BFloat16);
+inline bool multiplies_halves(const Array& x) { return HAS_HALVES && x.itemsize == 2; }
+
+// Within the registers, which torch's own does not manage.
+C10_ALWAYS_INLINE void transpose_square(View from, Int rows, Int columns, View into) {
+  Vec lines[LANES], mixed[LANES];
+#pragma GCC unroll 16
+  for (Int at = 0; at < LANES; at++) lines[at] = at < rows ? Vec::loadu(from[at], columns) : Vec(0);
+#pragma GCC unroll 4
+  for (Int round = 1; round < LANES; round *= 2) {
+#pragma GCC unroll 8
+    for (Int at = 0; at < LANES / 2; at++) {
+      const auto [low, high] = at::vec::interleave2(lines[at], lines[at + LANES / 2]);
+      mixed[2 * at] = low, mixed[2 * at + 1] = high;
+    }
+#pragma GCC unroll 16
+    for (Int at = 0; at < LANES; at++) lines[at] = mixed[at];
+  }
+#pragma GCC unroll 16
+  for (Int at = 0; at < LANES; at++)
+    if (at < columns) lines[at].store(into[at], rows);
 }
 
 __attribute__((flatten, noinline)) inline void transpose(View from, Int rows, Int columns, View into) {
-  for (Int row = 0; row < rows; row += LANES) {
-    along(columns, [&](Int column, Int n) {
-      const float* source = from[row] + column;
-      if (n == LANES && row + LANES <= rows)
-        at::vec::transpose_mxn<float, LANES, LANES>(source, from.stride, into[column] + row, into.stride);
-      else
-        at::vec::transpose_mxn<float>(source, from.stride, into[column] + row, into.stride, std::min(LANES, rows - row), n);
-    });
-  }
+  along(rows, [=](Int row, Int m) {
+    along(columns, [=](Int column, Int n) { transpose_square(from.from(row, column), m, n, into.from(column, row)); });
+  });
 }
 
 // c (m × n) = a (m × k) · b (k × n), or c plus that.
@@ -63,16 +74,10 @@ class Packed {
 
   void fill(Int number, View from, Int rows) {
     const Int columns = std::min(PANEL, n - number * PANEL);
+    static const float zeros[PANEL] = {};
     for (Int row = 0; row < rows; row += 1 + is_half) {
-      if (!is_half) {
-        map(columns, panel(number)[row], same, from[row]);
-        continue;
-      }
-      const float *low = from[row], *high = from[std::min(row + 1, rows - 1)];
-      const uint32_t kept = row + 1 < rows ? ~0u : 0xffff;
-      auto* pairs = reinterpret_cast<uint32_t*>(panel(number)[row / 2]);
-#pragma omp simd
-      for (Int at = 0; at < columns; at++) pairs[at] = (rounded(low[at]) | rounded(high[at]) << 16) & kept;
+      if (is_half) interleave(columns, from[row], row + 1 < rows ? from[row + 1] : zeros, panel(number)[row / 2]);
+      else map(columns, panel(number)[row], same, from[row]);
     }
   }
 
@@ -82,7 +87,7 @@ class Packed {
     const Tile halves(is_half ? m : 0, even / 2);
     for (Int row = 0; is_half && row < m; row++) {
       halves[row][even / 2 - 1] = 0;
-      Array{halves[row], 1, 1, inner, 2}.store(0, a[row]);
+      narrow(inner, a[row], reinterpret_cast<uint16_t*>(halves[row]));
     }
     for (Int column = 0; column < n; column += PANEL) {
       const Int columns = std::min(PANEL, n - column);

@@ -1,7 +1,7 @@
 """One whole step of a model: ours as the runner takes it, and an original's as its users would write it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from benchmarks.speed.cases import Case
 from benchmarks.speed.peers import PEERS
 from wxspec.api.specs import check_spec
 from wxspec.compiler.passes.regions import LEAST_SHARE, compile_regions
+from wxspec.inference.replay import ReplayedCalls
 from wxspec.kernels.cpu.playback import record_on_cpu
 from wxspec.spec.spec import Spec
 from wxspec.tasks.choice import task_of
@@ -49,9 +50,11 @@ def ours(case: Case, device: torch.device, optimize: bool, compiles: bool) -> St
     horizon = objective.horizon(1)
     work = MicroBatch(objective.example_batch(case.batch, horizon), horizon, counts=True, is_last=True)
 
+    calls, dtype, batch = ReplayedCalls(model), trainer.precision.dtype, replace(work.batch, target=None)
+
     def forecast() -> Tensor:
-        with model.policy.using(trainer.precision.dtype):
-            return model.predict(work.batch)
+        with model.policy.using(dtype):
+            return calls(batch, False, None, None)[0]
 
     if compiles:
         trainer.step(1, [work])  # A GPU's back ends are tuned at first use, which compiled code cannot do.

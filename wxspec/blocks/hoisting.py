@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 T = TypeVar("T", bound=Tensor | dict[str, Tensor])
+R = TypeVar("R")
 
 
 class HoistingLoop:
@@ -50,7 +51,7 @@ def is_hoisted(tensor: Tensor) -> bool:
     return not torch.compiler.is_compiling() and any(id(tensor) in loop.fixed for loop in _loops.get())
 
 
-def unhoisted(compute: Callable[..., T], /, *arguments: Any, **named: Any) -> T:
+def unhoisted(compute: Callable[..., R], /, *arguments: Any, **named: Any) -> R:
     """For what runs again in the backward pass, and must then do all that it did at first."""
     if torch.compiler.is_compiling():
         return compute(*arguments, **named)

@@ -17,6 +17,7 @@ from wxspec.compiler.model import Model
 from wxspec.errors import UserError
 from wxspec.inference.forecast import Steps
 from wxspec.inference.noise import smooth_noise
+from wxspec.inference.replay import MOST_POINTS, ReplayedCalls
 from wxspec.inference.rollout import calls_to, rollout, rollout_window
 from wxspec.spec.frame import External, Window
 from wxspec.spec.sections.evaluate import EnsembleSection
@@ -65,6 +66,10 @@ class Ensemble:
     def channels(self) -> list[str]:
         first, *others = (model.outputs for model, _ in self.models)
         return [name for name in first if all(name in each for each in others) and name not in self.without]
+
+    @cached_property
+    def _calls(self) -> dict[Model, ReplayedCalls]:
+        return {model: ReplayedCalls(model, MOST_POINTS // len(self.models)) for model, _ in self.models}
 
     @property
     def members(self) -> int:
@@ -141,7 +146,8 @@ class Ensemble:
         external_at: Callable[[External, float], Tensor],
         seed: Sequence[int],
     ) -> Steps:
-        steps = rollout(model, batch, Window(model.input_hours, tuple(self.leads)), forcing_at, external_at)
+        window = Window(model.input_hours, tuple(self.leads))
+        steps = rollout(model, batch, window, forcing_at, external_at, step=self._calls[model])
         columns = [model.outputs.index(name) for name in self.channels]
         is_seeded = self.settings.dropout or _is_random(model)
         for lead in self.leads:

@@ -70,12 +70,14 @@ def rollout(
     external_at: Callable[[External, float], Tensor] | None = None,
     lead: float | None = None,
     around: Callable[[Callable[[], Step], int], Step] = lambda call, _: call(),
+    step: Callable[..., Step] | None = None,
 ) -> Iterator[tuple[float, Tensor]]:
     """For each of the window's targets, (batch, space, output channel) in physical units.
 
     `forcing_at` reads the forcings of an hour when they are needed, so that `batch` need not hold them all.
     `external_at` does the same for other data sets, the rim and prescribed fields. `lead` is the only one to
     use, of a model that has several. `around` makes each call, and is told how many are still to come.
+    `step` stands in for `model.step`.
     """
     states = dict(zip(map(_tidy, window.inputs), batch.state.unbind(1), strict=True))
     forcing_at = forcing_at or forcings_of(batch, window)
@@ -107,7 +109,7 @@ def rollout(
         carried = None if between and number % between == 0 else carried
         with loop.step() if len(calls) > 1 else nullcontext():
             values, carried = around(
-                partial(model.step, inputs, all_times, call.lead, carried), len(calls) - 1 - number
+                partial(step or model.step, inputs, all_times, call.lead, carried), len(calls) - 1 - number
             )
         for hour, forecast in zip(made if all_times else made[-1:], values.unbind(1), strict=True):
             states[hour] = forecast[..., : len(model.signature.state)]

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from wxspec.batch import Batch
 from wxspec.compiler.model import Model
-from wxspec.compiler.precision import is_foreign
 from wxspec.errors import RunError
+from wxspec.inference.replay import is_opaque
 from wxspec.kernels.dispatch import kind_of
 from wxspec.train.objective import Horizon, Objective
 from wxspec.train.planner import Planner, StepPlan
@@ -24,13 +24,9 @@ _WARM_UPS = 3
 
 
 def can_replay(objective: Objective) -> bool:
-    """A replay runs no Python, cannot wait for a value, and cannot restore the generator to recompute.
-
-    Leads that take turns would each end the other's recording.
-    """
-    is_opaque = any(is_foreign(part) or getattr(part, "reads_values", False) for part in objective.modules())
+    """A replay cannot restore the generator to recompute. Leads that take turns would be recorded anew."""
     recomputes = objective.recomputes_calls or any(node.recompute for _, node in objective.model.walk())
-    return not is_opaque and not recomputes and not objective.model.task.longer_leads
+    return not is_opaque(objective) and not recomputes and not objective.model.task.longer_leads
 
 
 def should_replay(planner: Planner, plan: StepPlan, is_joined: bool) -> bool:

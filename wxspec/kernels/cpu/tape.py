@@ -104,7 +104,11 @@ class Tape(TorchDispatchMode):
             self.calls.append(Call(operation, self._views(args), {}, self._views(result)))
             return result
         result = operation(*args, **named)
-        if operation.is_view or torch.Tag.inplace_view in operation.tags:
+        # Some that are declared as views may copy, such as `reshape`.
+        is_view = operation.is_view and all(
+            x.untyped_storage() is args[0].untyped_storage() for x in leaves(result)
+        )
+        if is_view or torch.Tag.inplace_view in operation.tags:
             return result
         call = Call(
             operation, self._views(args), self._views(named), [self._made(each) for each in leaves(result)]

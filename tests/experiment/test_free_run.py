@@ -117,7 +117,7 @@ def test_a_blow_up_is_dated_and_ends_the_sums_but_not_the_file(trained, tmp_path
     is_out = (made[T] > 345 + 3 * run.statistics.deviation[0]).any(["latitude", "longitude"]).values[0]
     assert (made.blow_up_channel, made.blow_up_lead_hours) == (T, 6 * (1 + is_out.argmax()))
     assert made[T].isel({LEAD: -1}).isnull().all() and capsys.readouterr().err.count("blew up") == 1
-    with mock.patch.object(run.model(), "step", wraps=run.model().step) as step:
+    with run.model().head.register_forward_hook(step := mock.Mock(return_value=None)):
         alone = run.forecast(**asked, report=tmp_path / "alone.html")
     assert step.call_count == 32 and alone.sizes["lead_hours"] == is_out.argmax()
     assert (tmp_path / "with.json").read_text() == (tmp_path / "alone.json").read_text()

@@ -57,6 +57,14 @@ def test_a_large_call_is_not_recorded():
     assert not calls._recorded
 
 
+@pytest.mark.parametrize("register", ["register_forward_hook", "register_forward_pre_hook"])
+def test_a_users_hook_sees_every_call(register):
+    model, seen = wxspec.compile(spec_from(SPEC)), []
+    getattr(model.mix, register)(lambda *given: seen.append(given))
+    outcomes(replay.ReplayedCalls(model), [model.example_batch()] * 6)
+    assert len(seen) == 6
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("path", AT_THE_TOP, ids=name)
 def test_every_model_forecasts_the_same_bit_for_bit(path):

@@ -25,7 +25,13 @@ MOST_POINTS = 2**17
 
 def is_opaque(module: nn.Module) -> bool:
     """A replay runs no Python, and cannot wait for a value."""
-    return any(is_foreign(part) or getattr(part, "reads_values", False) for part in module.modules())
+    return any(
+        is_foreign(part)
+        or getattr(part, "reads_values", False)
+        or part._forward_hooks
+        or part._forward_pre_hooks
+        for part in module.modules()
+    )
 
 
 @dataclass(frozen=True)

@@ -209,7 +209,8 @@ class TrainSection(Section):
     optimize: bool = True
     """Whether blocks take their cheaper forms. `--no-optimize` runs the graph as written."""
     compile: bool | Literal["auto"] = "auto"
-    """Whether to hand the blocks to `torch.compile`. `auto` does in a run long enough to repay that."""
+    """Whether to hand the blocks to `torch.compile`. `auto` does in a run long enough to repay that.
+    `false` also keeps passes from being recorded and replayed."""
     memory_budget: Bytes | None = None
     """What training may take on one device, such as `24GB`. Nodes are recomputed until it fits."""
     sinks: list[Literal["tensorboard", "wandb"]] = []

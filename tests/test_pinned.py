@@ -36,6 +36,9 @@ def behaviour(path):
     torch.manual_seed(0)
     model = wxspec.compile(spec)
     shapes = [(key, list(value.shape)) for key, value in model.state_dict().items()]
+    if spec.train.members > 1:  # Members that start alike leave the sign of the CRPS's gradient to rounding.
+        for weight in model.parameters():
+            weight.data += 0.02 * torch.randn_like(weight)
     objective = task_of(spec).objective(model, spec)
     batch, horizon = model.example_batch(2), objective.horizon(1)
     signature = model.signature

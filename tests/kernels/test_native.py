@@ -9,7 +9,7 @@ import torch
 
 from tests.helpers import SPECS
 from wxspec.kernels.channels import join_channels
-from wxspec.kernels.cpu.native import library
+from wxspec.kernels.cpu.native import convolution, library
 from wxspec.kernels.dense import dense
 from wxspec.kernels.dispatch import KERNELS, tensors
 from wxspec.kernels.trials import try_backends, with_tensors
@@ -21,6 +21,11 @@ def threads_as_before():
     before = torch.get_num_threads()
     yield
     torch.set_num_threads(before)
+
+
+@pytest.fixture(autouse=True)
+def whatever_the_processor(monkeypatch):
+    monkeypatch.setattr(convolution, "PAYS", True)
 
 
 def native_calls(seed, dtype=torch.float32):

@@ -1,9 +1,15 @@
-"""Convolution along time, rows and columns."""
+"""Convolution along rows and columns, and along time too."""
 
 from torch import Tensor
 from torch.nn import functional
 
 from wxspec.kernels.dispatch import Kernel
+
+
+@Kernel
+def convolve_images(images: Tensor, weight: Tensor, bias: Tensor | None, padding: tuple[int, ...]) -> Tensor:
+    """Of (batch, channel, row, column), with no stride, dilation or groups."""
+    return functional.conv2d(images, weight, bias, padding=padding)
 
 
 @Kernel

@@ -198,6 +198,12 @@ class Examples:
             self._leaf(4, width, 3, 3, 3, scale=0.2),
         )
         yield convolution.convolve_frames, (images, weight, self._leaf(4), (1, 1, 0))
+        for span, padding in (((2, 3), (0, 2)), ((3, 5), (1, 0))):
+            images = self._leaf(2, self._size(9, 20), self._size(15, 30), n := self._size(33, 50)).movedim(
+                -1, 1
+            )
+            weight, bias = self._leaf(m + 9, n, *span, scale=0.05), self._leaf(m + 9) if padding[0] else None
+            yield convolution.convolve_images, (images, weight, bias, padding)
         for analyses, rows in ((True, 2 * self._size(8, 12) + 1), (False, self._size(16, 24))):
             bands = legendre.Bands(self._size(9, 14), self._size(14, 16), rows)
             x, table = (

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from wxspec.blocks.basic.combine import concatenate
-from wxspec.blocks.block import Block, Context, Shape, keeps_statistics, output_like
+from wxspec.blocks.block import Block, Context, Fusing, Shape, keeps_statistics, output_like
 from wxspec.blocks.field import Field
 from wxspec.blocks.layers import Activation, GroupNorm, activation_layer, weights_for
 from wxspec.blocks.over_space import Standardising, Total
@@ -17,7 +17,7 @@ from wxspec.blocks.parts import Dealt, Parts, Reach, on_lines, only
 from wxspec.blocks.spatial.images import Images, Rim, by_faces, extent_of
 from wxspec.blocks.spatial.patches import coarsened, last_cut, refined, spread
 from wxspec.errors import SpecError
-from wxspec.kernels.convolution import convolve_frames
+from wxspec.kernels.convolution import convolve_frames, convolve_images
 from wxspec.spec.section import Count, NonNegative, Rate, Section
 from wxspec.sphere.healpix import HealpixGrid
 from wxspec.sphere.patches import Band, Pair, Patches, patches_of
@@ -60,7 +60,7 @@ class ConvolutionOptions(KernelOptions):
     """Of a group norm. By default up to 32, with at least four channels in each."""
 
 
-class Convolving(Block):
+class Convolving(Block, Fusing):
     """All its layers have one reach, or none."""
 
     depth = 1
@@ -159,9 +159,12 @@ class Convolving(Block):
         images, weights = images if is_pointwise else self.rim(images), weights_for(layer, images)
         if self.is_3d:
             return convolve_frames.when(self.by_times)(images, *weights, layer.padding)
-        result = functional.conv2d(
-            images, *weights, layer.stride, layer.padding, layer.dilation, layer.groups
-        )
+        if {*layer.stride, *layer.dilation, layer.groups} == {1}:
+            result = convolve_images.when(self.is_fused)(images, *weights, layer.padding)
+        else:
+            result = functional.conv2d(
+                images, *weights, layer.stride, layer.padding, layer.dilation, layer.groups
+            )
         return result if is_pointwise else self.rim.joined(result)
 
 

@@ -1,6 +1,7 @@
 // One half of the kernels. The halves are compiled at the same time.
 #include "batched.h"
 #include "channels.h"
+#include "convolution.h"
 #include "dense.h"
 #include "export.h"
 #include "instance_norm.h"
@@ -8,6 +9,7 @@
 EXPORT(dense_forward, dense, Forward)
 EXPORT(dense_backward, dense, Backward)
 EXPORT(batched_product, batched, Product)
+EXPORT(convolution_weight_backward, convolution, WeightBackward)
 EXPORT(join_channels, channels, Join)
 EXPORT(pick_channels, channels, Pick)
 EXPORT(unpick_channels, channels, Unpick)

@@ -1,9 +1,8 @@
 """Torch's 3D convolutions are slow for one sample on the CPU."""
 
 from torch import Tensor
-from torch.nn import functional
 
-from wxspec.kernels.convolution import convolve_frames
+from wxspec.kernels.convolution import convolve_frames, convolve_images
 
 
 @convolve_frames.backend("frame-by-frame", "cpu", suits=lambda images, weight, *_: weight.shape[2] > 1)
@@ -13,7 +12,7 @@ def _frame_by_frame(images: Tensor, weight: Tensor, bias: Tensor | None, padding
 
     def shifted(by: int, bias: Tensor | None) -> Tensor:
         read = frames[:, max(by, 0) : times + min(by, 0)].flatten(0, 1).movedim(-1, 1)
-        result = functional.conv2d(read, weights[reach + by], bias, padding=padding[1:])
+        result = convolve_images(read, weights[reach + by], bias, padding[1:])
         return result.movedim(1, -1).unflatten(0, (-1, times - abs(by)))
 
     weights = weight.unbind(2)

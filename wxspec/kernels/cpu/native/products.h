@@ -10,7 +10,7 @@ void brgemm(Int m, Int n, Int k, Int lda, Int ldb, Int ldc, bool add, const Bf16
 void brgemm_release(bool);
 }  // namespace at::native::cpublas
 
-constexpr Int PANEL = 64, DEPTH = 256;
+constexpr Int PANEL = 4 * LANES, DEPTH = 256;
 
 inline bool multiplies_halves(const Array& x) { return HAS_HALVES && x.itemsize == 2; }
 

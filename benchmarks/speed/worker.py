@@ -22,8 +22,8 @@ from wxspec.kernels.allocator import keep_freed_memory
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
-_QUICK_STEP = 2.0
-"""Seconds. Longer steps are not repeated to warm up."""
+_WARM_UPS = 2
+"""Steps in which a heap that was handed back grows again. Touching new pages can double their time."""
 
 
 class Stepper:
@@ -61,8 +61,8 @@ class Stepper:
         self.idle = _without_tensors()
         if self.variant != "ours" or ON_GPU:  # Of the first steps, only ours count, which record.
             _forget_peak()
-        if seconds < _QUICK_STEP or "compiled" in self.variant:
-            self.step()  # which takes its memory from the system again
+        for _ in range(_WARM_UPS):
+            self.step()
         return seconds
 
     def step(self) -> float:
@@ -129,12 +129,13 @@ def _without_tensors() -> int:
     """The bytes that the process holds in anything else."""
     gc.collect()
     ctypes.CDLL("libc.so.6").malloc_trim(0)
+    resident = status("VmRSS")  # before the list of all objects adds to it
     tensors = (each for each in gc.get_objects() if type(each) in (torch.Tensor, torch.nn.Parameter))
     sizes = {}
     for tensor in tensors:
         with suppress(RuntimeError):  # The compiler leaves stand-ins that have no memory.
             sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-    return status("VmRSS") - sum(size for address, size in sizes.items() if address)
+    return resident - sum(size for address, size in sizes.items() if address)
 
 
 def _serve(variant: str, pipe: Connection) -> None:

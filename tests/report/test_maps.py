@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from tests.forecasts import store_of
 from wxspec.errors import UserError
 from wxspec.inference.features import node_features
-from wxspec.report.maps import colour_scale
+from wxspec.report.maps import colour_scale, forecast_maps
 from wxspec.report.raster import Raster
 from wxspec.scoring.example import correlation, nearest_point
 from wxspec.spec.frame import Window
@@ -59,3 +59,12 @@ def test_feature_maps_are_a_nodes_own_values(small_run):
     features = node_features(small_run.model(), batch, "fold")
     standardised = (batch.state[0].numpy() - statistics.mean[:3]) / statistics.deviation[:3]
     np.testing.assert_allclose(np.sort(features.values), np.sort(np.hstack(standardised)), atol=1e-4)
+
+
+def test_the_numbers_of_a_colour_bar_stay_apart_when_its_scale_changes():
+    truth = np.linspace(0, 0.01, REGION.size)
+    fields = {6.0: (truth, 1.016 * truth), 12.0: (truth, 1.07 * truth)}
+    for _, figure in forecast_maps(Raster(REGION), "q", "kg kg**-1", "2020-01-01", fields):
+        figure.draw_without_rendering()
+        boxes = [each.get_window_extent() for each in figure.axes[-1].get_xticklabels()]
+        assert len(boxes) >= 3 and all(box.count_overlaps(boxes) == 1 for box in boxes)

@@ -117,4 +117,6 @@ def _colour_bar(
     bar = figure.colorbar(image, figure.add_axes(box), orientation="horizontal", extend="both")
     bar.set_label(label, labelpad=1)
     bar.ax.tick_params(labelsize=7.5)
-    plain_numbers(bar.ax.xaxis)
+    plain_numbers(axis := bar.ax.xaxis)
+    # When its limits change, a bar puts its own back on the axis.
+    bar.locator, bar.formatter = axis.get_major_locator(), axis.get_major_formatter()

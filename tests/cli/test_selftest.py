@@ -5,6 +5,7 @@ import torch
 
 from tests.helpers import command, write
 from wxspec.kernels.attention import attend_in_windows
+from wxspec.kernels.cpu.native import convolution
 from wxspec.kernels.dispatch import KERNELS, Backend
 from wxspec.selftest import checks, suite
 from wxspec.train.distributed.ranks import Ranks
@@ -38,6 +39,8 @@ def test_it_proves_this_machine(capsys, tmp_path):
     offered = {
         (name, each.name) for name, its in KERNELS.items() for each in its.backends if kind in each.devices
     }
+    if not convolution.PAYS:
+        offered.discard(("convolve_images", "native"))
     assert status == 0 and found["passed"] and "no-optimize" in text
     assert {(row["kernel"], row["backend"]) for row in found["backends"]} == offered
     default, written = found["steps"][:2]

@@ -138,6 +138,15 @@ def tensors(tree: Any) -> list[Tensor]:
     return [leaf for leaf in leaves(tree) if leaf is not None and isinstance(leaf, Tensor)]
 
 
+def mapped(function: Callable[[Any], Any], kind: type, tree: Any) -> Any:
+    """The tree with its leaves of that kind changed."""
+    if isinstance(tree, dict):
+        return {name: mapped(function, kind, branch) for name, branch in tree.items()}
+    if isinstance(tree, _BRANCHES):
+        return getattr(type(tree), "_make", type(tree))(mapped(function, kind, branch) for branch in tree)
+    return function(tree) if isinstance(tree, kind) else tree
+
+
 def exact(dtype: torch.dtype) -> torch.dtype:
     """For long sums and statistics, which 16 bits would spoil."""
     return torch.promote_types(dtype, torch.float32)

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from wxspec.kernels.dispatch import Backend, Kernel, dispatching, exact, tensors
+from wxspec.kernels.dispatch import Backend, Kernel, dispatching, exact, mapped, tensors
 
 _SINGLE_VALUES = 8
 """One value may be off by this many tolerances of the largest. Few wrong rows would hide in a norm."""
@@ -33,13 +33,8 @@ def tolerance(dtype: torch.dtype) -> float:
 def with_tensors(change: Callable[[Tensor], Tensor], tree: Any) -> Any:
     """A tensor that occurs twice is changed once."""
     distinct = {id(each): each for each in tensors(tree)}
-    return _rebuilt({key: change(each) for key, each in distinct.items()}, tree)
-
-
-def _rebuilt(changed: dict[int, Tensor], tree: Any) -> Any:
-    if not isinstance(tree, tuple | list):
-        return changed[id(tree)] if isinstance(tree, Tensor) else tree
-    return getattr(type(tree), "_make", type(tree))(_rebuilt(changed, branch) for branch in tree)
+    changed = {key: change(each) for key, each in distinct.items()}
+    return mapped(lambda each: changed[id(each)], Tensor, tree)
 
 
 def try_backends(

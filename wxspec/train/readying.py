@@ -65,8 +65,8 @@ class Readying:
             if failure == _OUT_OF_MEMORY and not replays:
                 self._tighten()
             else:
-                what = f"{'CUDA graphs' if self.is_tuned else 'replays'}, which fail"
-                what = what if replays else "torch.compile, which fails"
+                recordings = "CUDA graphs" if self.is_tuned else "replays"
+                what = f"{recordings}, which fail" if replays else "torch.compile, which fails"
                 self.say(f"Warning: training without {what} here. {failure}")
                 compiles, replays = compiles and replays, False
             del trainer, model

@@ -10,8 +10,8 @@ from torch import Tensor
 
 from wxspec.kernels.allocator import returning_freed_memory
 from wxspec.kernels.cpu.native.library import OPERATIONS
-from wxspec.kernels.cpu.tape import Buffer, Call, Tape, View, aten, mapped
-from wxspec.kernels.dispatch import leaves
+from wxspec.kernels.cpu.tape import Buffer, Call, Tape, View, aten
+from wxspec.kernels.dispatch import leaves, mapped
 
 _LINE = 64
 """Bytes of a cache line."""

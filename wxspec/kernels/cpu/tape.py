@@ -1,6 +1,6 @@
 """The operations of a pass as they reach the CPU's kernels, with the memory that each reads and writes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -10,7 +10,7 @@ from torch import Tensor, UntypedStorage
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from wxspec.kernels.cpu.native.library import OPERATIONS
-from wxspec.kernels.dispatch import leaves
+from wxspec.kernels.dispatch import leaves, mapped
 
 aten = torch.ops.aten
 _ALLOCATING = {aten.empty, aten.empty_like, aten.empty_strided, aten.new_empty, aten.new_empty_strided}
@@ -57,14 +57,6 @@ class Call:
         for at, parameter in enumerate(self.operation._schema.arguments):
             if parameter.is_write:
                 yield from leaves(self.arguments[at : at + 1] or self.named[parameter.name])
-
-
-def mapped(function: Callable[[Any], Any], kind: type, tree: Any) -> Any:
-    if isinstance(tree, dict):
-        return {name: mapped(function, kind, branch) for name, branch in tree.items()}
-    if type(tree) in (list, tuple):
-        return type(tree)(mapped(function, kind, branch) for branch in tree)
-    return function(tree) if isinstance(tree, kind) else tree
 
 
 class Tape(TorchDispatchMode):
